@@ -1,1 +1,13 @@
-//! Plimsoll.
+//! Runs Kubernetes operators whose status obeys the Plimsoll status rules.
+
+mod error;
+mod metrics;
+mod operator;
+mod runtime;
+mod webhook;
+
+pub use error::Error;
+pub use metrics::Metrics;
+pub use operator::{Install, Operator};
+pub use runtime::{Runtime, Settings};
+pub use webhook::{Review, Webhook};
