@@ -1,1 +1,12 @@
-//! Plimsoll.
+//! A local Kubernetes control plane and simulated clouds, for tests and the demo.
+
+mod binaries;
+mod certificates;
+mod control_plane;
+mod ports;
+mod tether;
+
+pub use certificates::CertificateAuthority;
+pub use control_plane::{AuditEntry, ControlPlane, WatchProxy};
+pub use ports::free_port;
+pub use tether::{ScratchDir, Tethered};

@@ -1,0 +1,188 @@
+//! A way to the apiserver on which caches fall behind.
+
+use std::io;
+use std::net::{Ipv4Addr, SocketAddr};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Result;
+use axum::body::{Body, Bytes};
+use axum::extract::{Request, State};
+use axum::response::{IntoResponse, Response};
+use axum::serve::Listener;
+use futures::StreamExt;
+use http::{StatusCode, header};
+use parking_lot::Mutex;
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::mpsc;
+use tokio::task::JoinSet;
+use tokio::time::Instant;
+use tokio_rustls::TlsAcceptor;
+use tokio_rustls::server::TlsStream;
+use tokio_util::sync::{CancellationToken, DropGuard};
+
+use super::TIME_LIMIT;
+use super::access::Access;
+
+/// Above the apiserver's own limit, so that the refusal is the apiserver's.
+const MAX_REQUEST_BYTES: usize = 8 << 20;
+const MAX_HELD_CHUNKS: usize = 1 << 16;
+
+/// A loopback proxy that holds back watch events, while every other request passes at once.
+///
+/// Dropping it cuts its clients off.
+pub struct WatchProxy {
+    upstream: Arc<Upstream>,
+    kubeconfig: PathBuf,
+    _stop: DropGuard,
+}
+
+struct Upstream {
+    http: reqwest::Client,
+    url: String,
+    delay: Mutex<Duration>,
+    stopped: CancellationToken,
+}
+
+impl WatchProxy {
+    pub(super) async fn start(access: Access, dir: &Path) -> Result<Self> {
+        let http = reqwest::Client::builder()
+            .no_proxy()
+            .redirect(reqwest::redirect::Policy::none())
+            .tls_certs_only([reqwest::Certificate::from_pem(access.ca_pem.as_bytes())?])
+            .build()?;
+        let stopped = CancellationToken::new();
+        let upstream = Arc::new(Upstream {
+            http,
+            url: access.url(),
+            delay: Mutex::default(),
+            stopped: stopped.clone(),
+        });
+
+        let listener = TlsListener::bind(dir).await?;
+        let kubeconfig = Access { port: listener.local_addr()?.port(), ..access }.write_new(dir)?;
+        let app = axum::Router::new().fallback(forward).with_state(upstream.clone());
+        let server = axum::serve(listener, app);
+        tokio::spawn(
+            server.with_graceful_shutdown(stopped.clone().cancelled_owned()).into_future(),
+        );
+        Ok(Self { upstream, kubeconfig, _stop: stopped.drop_guard() })
+    }
+
+    /// A kubeconfig file that leads through the proxy.
+    pub fn kubeconfig(&self) -> &Path {
+        &self.kubeconfig
+    }
+
+    /// Delays each event from now on by `delay` (at most a day), on open watches too. Events keep
+    /// their order, and their delays do not add up.
+    pub fn set_delay(&self, delay: Duration) {
+        *self.upstream.delay.lock() = delay.min(Duration::from_secs(86_400));
+    }
+}
+
+async fn forward(State(upstream): State<Arc<Upstream>>, request: Request) -> Response {
+    match tokio::time::timeout(TIME_LIMIT, exchange(upstream, request)).await {
+        Ok(Ok(response)) => response,
+        Ok(Err(error)) => (StatusCode::BAD_GATEWAY, format!("{error:#}")).into_response(),
+        Err(_) => StatusCode::GATEWAY_TIMEOUT.into_response(),
+    }
+}
+
+async fn exchange(upstream: Arc<Upstream>, request: Request) -> Result<Response> {
+    let (mut parts, body) = request.into_parts();
+    parts.headers.remove(header::HOST);
+    parts.headers.remove(header::TRANSFER_ENCODING);
+    let mut url = url::Url::parse(&upstream.url)?;
+    url.set_path(parts.uri.path());
+    url.set_query(parts.uri.query());
+    let is_watch =
+        url.query_pairs().any(|(key, value)| key == "watch" && value != "false" && value != "0");
+
+    let body = axum::body::to_bytes(body, MAX_REQUEST_BYTES).await?;
+    let request = upstream.http.request(parts.method, url).headers(parts.headers).body(body);
+    let reply = request.send().await?;
+    let (status, mut headers) = (reply.status(), reply.headers().clone());
+    headers.remove(header::TRANSFER_ENCODING);
+    let body = if is_watch && status.is_success() {
+        delayed(upstream, reply)
+    } else {
+        Body::new(reqwest::Body::from(reply))
+    };
+    Ok((status, headers, body).into_response())
+}
+
+/// Reads ahead of the client, so that each chunk's delay runs from its own arrival.
+fn delayed(upstream: Arc<Upstream>, mut reply: reqwest::Response) -> Body {
+    let stopped = upstream.stopped.clone().cancelled_owned();
+    let (sender, receiver) = mpsc::channel::<(Instant, reqwest::Result<Bytes>)>(MAX_HELD_CHUNKS);
+    tokio::spawn(async move {
+        loop {
+            let chunk = tokio::select! {
+                chunk = reply.chunk() => chunk,
+                () = sender.closed() => return,
+            };
+            let Some(chunk) = chunk.transpose() else { return };
+            let (due, broken) = (Instant::now() + *upstream.delay.lock(), chunk.is_err());
+            if sender.send((due, chunk)).await.is_err() || broken {
+                return;
+            }
+        }
+    });
+    let chunks = futures::stream::unfold(receiver, |mut receiver| async {
+        let (due, chunk) = receiver.recv().await?;
+        tokio::time::sleep_until(due).await;
+        Some((chunk, receiver))
+    });
+    Body::from_stream(chunks.take_until(stopped))
+}
+
+/// Serves the apiserver's certificate. kubectl sends its token only over TLS.
+struct TlsListener {
+    tcp: TcpListener,
+    acceptor: TlsAcceptor,
+    handshakes: JoinSet<Option<(TlsStream<TcpStream>, SocketAddr)>>,
+}
+
+impl TlsListener {
+    async fn bind(dir: &Path) -> Result<Self> {
+        let certificate = CertificateDer::from_pem_file(dir.join("tls.crt"))?;
+        let key = PrivateKeyDer::from_pem_file(dir.join("tls.key"))?;
+        let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
+        let config = rustls::ServerConfig::builder_with_provider(provider)
+            .with_safe_default_protocol_versions()?
+            .with_no_client_auth()
+            .with_single_cert(vec![certificate], key)?;
+        let tcp = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?;
+        Ok(Self { tcp, acceptor: Arc::new(config).into(), handshakes: JoinSet::new() })
+    }
+}
+
+impl Listener for TlsListener {
+    type Io = TlsStream<TcpStream>;
+    type Addr = SocketAddr;
+
+    async fn accept(&mut self) -> (Self::Io, Self::Addr) {
+        loop {
+            tokio::select! {
+                (stream, peer) = Listener::accept(&mut self.tcp) => {
+                    let _ = stream.set_nodelay(true);
+                    let handshake = tokio::time::timeout(TIME_LIMIT, self.acceptor.accept(stream));
+                    self.handshakes.spawn(async move { Some((handshake.await.ok()?.ok()?, peer)) });
+                }
+                Some(finished) = self.handshakes.join_next() => {
+                    if let Ok(Some(connection)) = finished {
+                        return connection;
+                    }
+                }
+            }
+        }
+    }
+
+    fn local_addr(&self) -> io::Result<SocketAddr> {
+        self.tcp.local_addr()
+    }
+}
