@@ -1,1 +1,4 @@
 //! Plimsoll.
+
+#[allow(dead_code, unused_imports)]
+mod api;

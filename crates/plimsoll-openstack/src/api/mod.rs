@@ -1,0 +1,25 @@
+//! The kinds that users write, field for field as Cluster API Provider OpenStack spells them.
+//!
+//! Doc comments on these types become the descriptions that `kubectl explain` shows.
+
+mod cluster;
+mod cluster_status;
+mod crd;
+mod instance;
+mod machine;
+mod port;
+mod reference;
+mod security_group;
+mod server;
+mod template;
+mod unserved;
+
+pub(crate) use self::{
+    cluster::*, cluster_status::*, crd::crds, instance::*, machine::*, port::*, reference::*,
+    security_group::*, server::*, template::*,
+};
+
+/// Manifests often hold `""` where a template's variable was left blank. It means "unset".
+pub(crate) fn non_empty(text: &Option<String>) -> Option<&str> {
+    text.as_deref().filter(|text| !text.is_empty())
+}
