@@ -2,6 +2,7 @@
 
 mod binaries;
 mod certificates;
+pub mod cluster_api;
 mod control_plane;
 mod ports;
 mod tether;
