@@ -2,3 +2,6 @@
 
 #[allow(dead_code, unused_imports)]
 mod api;
+
+#[allow(dead_code, unused_imports)]
+mod client;

@@ -1,0 +1,96 @@
+//! A service's own words about an error, made fit for a status message.
+
+use serde_json::Value;
+
+/// What stands in for anything that is left out.
+const OMITTED: &str = "…";
+
+/// Longer than any id or name, and shorter than a token or real user data.
+const OPAQUE_LENGTH: usize = 100;
+
+/// An error body in one of OpenStack's shapes.
+#[derive(Debug, Default, PartialEq, Eq)]
+pub(super) struct Fault {
+    /// Neutron's `type`, or else the key that holds the message: `itemNotFound`, `faultstring`...
+    pub(super) kind: String,
+    pub(super) message: String,
+}
+
+impl Fault {
+    /// `None` for anything else, such as a proxy's page, whose text may differ on every try.
+    pub(super) fn read(body: &[u8]) -> Option<Self> {
+        let Value::Object(body) = serde_json::from_slice(body).ok()? else { return None };
+        let fault = |kind: &str, message: &Value| {
+            Some(Self { kind: kind.to_owned(), message: message.as_str()?.to_owned() })
+        };
+        if let Some(error) = body.get("NeutronError") {
+            let kind = error["type"].as_str().unwrap_or("NeutronError");
+            return fault(kind, error.get("message").unwrap_or(error));
+        }
+        // Octavia; then Glance, and the web framework under the others; then a key of Nova,
+        // Cinder or Keystone.
+        ["faultstring", "message"]
+            .into_iter()
+            .find_map(|key| fault(key, body.get(key)?))
+            .or_else(|| body.iter().find_map(|(key, inner)| fault(key, inner.get("message")?)))
+    }
+
+    /// The message without `secrets`, echoes of the request, or what changes from try to try.
+    pub(super) fn explanation(&self, secrets: &[&str]) -> String {
+        let mut text = without_echo(&self.message).replace("<br />", " ");
+        for secret in secrets.iter().filter(|secret| !secret.is_empty()) {
+            text = text.replace(secret, OMITTED);
+        }
+        text.split_whitespace().map(steady).collect::<Vec<_>>().join(" ")
+    }
+}
+
+/// Schema errors read "Invalid input for field/attribute F. Value: V. COMPLAINT", where V can be
+/// the whole request and the complaint can repeat it. Only the field and the complaint stay.
+fn without_echo(message: &str) -> String {
+    const COMPLAINTS: [&str; 8] = [
+        "Additional properties are not allowed",
+        "Value should ",
+        "is a required property",
+        "is not ",
+        "is too ",
+        "is less than ",
+        "is greater than ",
+        "does not match ",
+    ];
+    let Some((field, rest)) = message.split_once(" Value: ") else { return message.to_owned() };
+    let Some(mut start) = COMPLAINTS.iter().filter_map(|phrase| rest.rfind(phrase)).max() else {
+        return field.to_owned();
+    };
+    if rest[start..].starts_with("is a required") {
+        // The word before it is the name of the property.
+        start = rest[..start].trim_end().rfind(' ').map_or(start, |space| space + 1);
+    }
+    match &rest[start..] {
+        // The phrase was part of the value, whose remainder follows it.
+        complaint if complaint.contains("': ") || complaint.contains("'}") => field.to_owned(),
+        complaint if complaint.starts_with(char::is_lowercase) => format!("{field} It {complaint}"),
+        complaint => format!("{field} {complaint}"),
+    }
+}
+
+/// Leaves out a word that is a request id, a time or opaque data, and the query of a URL.
+fn steady(word: &str) -> &str {
+    let word = match word.split_once('?') {
+        Some((url, query)) if url.contains('/') && !query.is_empty() => url,
+        _ => word,
+    };
+    let shape: String = word
+        .trim_start_matches(|c: char| !c.is_alphanumeric())
+        .chars()
+        .map(|c| if c.is_ascii_digit() { '0' } else { c })
+        .collect();
+    let is_time = shape.starts_with("0000-00-00")
+        || shape.strip_prefix("00:00:00").is_some_and(|rest| !rest.starts_with(':'));
+    let is_request_id = word
+        .split("req-")
+        .skip(1)
+        .any(|rest| rest.bytes().take_while(|b| b.is_ascii_hexdigit() || *b == b'-').count() >= 8);
+    let is_opaque = word.len() > OPAQUE_LENGTH && !word.contains("://");
+    if is_time || is_request_id || is_opaque { OMITTED } else { word }
+}

@@ -1,0 +1,64 @@
+//! One session for each distinct credential, however many objects and Secrets hold it.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Weak};
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use plimsoll_core::Failure;
+use tokio::time::Instant;
+
+use super::Fingerprint;
+use super::credentials::Credentials;
+use super::metrics::CallMetrics;
+use super::session::Session;
+use super::transport::{Clients, Transport};
+use super::trust::Trust;
+
+/// Well above the longest pause after a refused login, which only the session remembers.
+const IDLE_LIMIT: Duration = Duration::from_secs(30 * 60);
+
+pub(crate) struct Sessions {
+    /// For credentials that bring no CA.
+    fallback: Result<Trust, Failure>,
+    metrics: CallMetrics,
+    open: Mutex<Open>,
+}
+
+#[derive(Default)]
+struct Open {
+    /// Each with the time when it was last asked for.
+    sessions: HashMap<Fingerprint, (Arc<Session>, Instant)>,
+    clients: HashMap<Fingerprint, Weak<Clients>>,
+}
+
+impl Sessions {
+    pub(crate) fn new(fallback_ca: Option<Vec<u8>>, metrics: CallMetrics) -> Self {
+        let fallback = Trust::from_pem(&fallback_ca.unwrap_or_default(), "the --ca-certs file");
+        Self { fallback, metrics, open: Mutex::default() }
+    }
+
+    /// Makes no call: a session logs in when it is first used.
+    pub(crate) fn get(&self, credentials: &Credentials) -> Result<Arc<Session>, Failure> {
+        let trust = match &credentials.trust {
+            Trust::System => self.fallback.as_ref().map_err(Failure::clone)?,
+            own => own,
+        };
+        let (key, now) = (credentials.fingerprint(), Instant::now());
+        let Open { sessions, clients } = &mut *self.open.lock();
+        sessions.retain(|_, (session, asked)| {
+            now.saturating_duration_since(*asked) < IDLE_LIMIT || Arc::strong_count(session) > 1
+        });
+        clients.retain(|_, shared| shared.strong_count() > 0);
+
+        let (session, asked) = sessions.entry(key).or_insert_with(|| {
+            let slot = clients.entry(trust.fingerprint()).or_default();
+            let shared = slot.upgrade().unwrap_or_else(|| Arc::new(Clients::new(trust.clone())));
+            *slot = Arc::downgrade(&shared);
+            let transport = Transport::new(shared, self.metrics.clone(), credentials.names_files);
+            (Arc::new(Session::new(credentials.clone(), transport)), now)
+        });
+        *asked = now;
+        Ok(session.clone())
+    }
+}
