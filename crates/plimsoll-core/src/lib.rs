@@ -3,6 +3,7 @@
 
 #![warn(missing_docs)]
 
+pub mod mutability;
 mod outcome;
 
 pub use outcome::{Failure, Impact, Outcome, Wait, Why};
