@@ -93,8 +93,11 @@ fn pin_region(root: &mut JSONSchemaProps) {
         .into_iter()
         .try_fold(root, |schema, name| schema.properties.as_mut()?.get_mut(name));
     if let Some(identity) = identity {
+        // `orValue` would be shorter, but the apiserver cannot bound its cost on strings.
+        let rule = "has(self.region) == has(oldSelf.region) \
+                    && (!has(self.region) || self.region == oldSelf.region)";
         identity.x_kubernetes_validations = Some(vec![ValidationRule {
-            rule: "self.?region.orValue('') == oldSelf.?region.orValue('')".into(),
+            rule: rule.into(),
             field_path: Some(".region".into()),
             message: Some("cannot be changed, added or removed".into()),
             ..ValidationRule::default()

@@ -12,6 +12,8 @@ mod reference;
 mod security_group;
 mod server;
 mod template;
+#[cfg(test)]
+pub(crate) mod tests;
 mod unserved;
 
 pub(crate) use self::{

@@ -1,0 +1,107 @@
+//! Tests of the kinds, and the sample objects that admission's tests share.
+
+mod accessors;
+mod apiserver;
+mod upstream;
+
+use std::{fs, path::Path};
+
+use serde_json::{Value, json};
+
+use super::crds;
+
+pub(crate) const CLUSTER: &str = "OpenStackCluster";
+pub(crate) const CLUSTER_TEMPLATE: &str = "OpenStackClusterTemplate";
+pub(crate) const MACHINE: &str = "OpenStackMachine";
+pub(crate) const MACHINE_TEMPLATE: &str = "OpenStackMachineTemplate";
+pub(crate) const SERVER: &str = "OpenStackServer";
+
+pub(crate) fn yaml(text: &str) -> Value {
+    serde_saphyr::from_str(text).unwrap_or_else(|error| panic!("{text}: {error}"))
+}
+
+/// A small valid object, with the members in `patches` merged into its spec (a template's inner
+/// one) in turn. As in a merge patch, null removes a member.
+pub(crate) fn sample(kind: &str, patches: &[&str]) -> Value {
+    let mut spec = yaml(match kind {
+        CLUSTER | CLUSTER_TEMPLATE => {
+            "{identityRef: {name: a, cloudName: a}, managedSubnets: [{cidr: 10.6.0.0/24}]}"
+        }
+        MACHINE | MACHINE_TEMPLATE => "{flavor: {id: small}, image: {filter: {name: a}}}",
+        _ => {
+            "{identityRef: {name: a, cloudName: a}, flavor: small, image: {filter: {name: a}},
+               sshKeyName: '', ports: [{}]}"
+        }
+    });
+    for patch in patches {
+        merge(&mut spec, yaml(&format!("{{{patch}}}")));
+    }
+    if kind.ends_with("Template") {
+        spec = json!({ "template": { "spec": spec } });
+    }
+    let version = if kind == SERVER { "v1alpha1" } else { "v1beta2" };
+    let api_version = format!("infrastructure.cluster.x-k8s.io/{version}");
+    json!({ "apiVersion": api_version, "kind": kind, "metadata": { "name": "a" }, "spec": spec })
+}
+
+fn merge(target: &mut Value, patch: Value) {
+    match (target, patch) {
+        (Value::Object(members), Value::Object(patch)) => {
+            for (name, value) in patch {
+                if value.is_null() {
+                    members.remove(&name);
+                } else {
+                    merge(members.entry(name).or_insert(Value::Null), value);
+                }
+            }
+        }
+        (target, patch) => *target = patch,
+    }
+}
+
+pub(crate) fn crd(kind: &str) -> Value {
+    json!(crds().into_iter().find(|crd| crd.spec.names.kind == kind).unwrap())
+}
+
+pub(crate) fn schema(kind: &str) -> Value {
+    crd(kind)["spec"]["versions"][0]["schema"]["openAPIV3Schema"].clone()
+}
+
+/// A file of CAPO's, read where it lies beside the repository.
+fn upstream_file(name: &str) -> Option<String> {
+    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../../shared/upstream/openstack");
+    if !folder.is_dir() {
+        eprintln!("skipped: {} is absent", folder.display());
+        return None;
+    }
+    Some(fs::read_to_string(folder.join(name)).unwrap())
+}
+
+/// The objects of our kinds in CAPO's templates, with their variables filled in.
+pub(crate) fn upstream_objects() -> Option<Vec<Value>> {
+    let mut objects = Vec::new();
+    for name in [
+        "cluster-template",
+        "cluster-template-without-lb",
+        "cluster-template-flatcar",
+        "clusterclass-dev-test",
+    ] {
+        let text = upstream_file(&format!("templates/{name}.yaml"))?;
+        let ours = text.split("\n---\n").filter(|document| document.contains("\nkind: OpenStack"));
+        let before = objects.len();
+        objects.extend(ours.map(|document| yaml(&substitute(document))));
+        assert_eq!(objects.len() - before, 3, "{name} has a cluster and two machine templates");
+    }
+    Some(objects)
+}
+
+fn substitute(text: &str) -> String {
+    let Some((before, rest)) = text.split_once("${") else { return text.into() };
+    let (variable, after) = rest.split_once('}').unwrap();
+    let value = match variable {
+        "OPENSTACK_DNS_NAMESERVERS" => "192.0.2.53",
+        "OPENSTACK_EXTERNAL_NETWORK_ID" => "7d1f0a52-3c4e-4b6a-9f10-2a3b4c5d6e7f",
+        _ => variable.split_once(":=").map_or("sample", |(_, default)| default),
+    };
+    format!("{before}{value}{}", substitute(after))
+}
