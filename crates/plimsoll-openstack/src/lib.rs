@@ -1,5 +1,7 @@
 //! Plimsoll.
 
+#[allow(dead_code)]
+mod admission;
 #[allow(dead_code, unused_imports)]
 mod api;
 
