@@ -6,6 +6,8 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
 
+use super::show;
+
 /// Written last, so that an install that was broken off is never taken for a whole one.
 const COMPLETE: &str = ".complete";
 const LOCK_WAIT: Duration = Duration::from_secs(60 * 60);
@@ -60,7 +62,7 @@ impl Cache {
                 Err(TryLockError::Error(error)) => bail!(error),
             }
             if !std::mem::replace(&mut told, true) {
-                eprintln!("Waiting for another install into {}", self.dir.display());
+                show(&format!("Waiting for another install into {}", self.dir.display()));
             }
             ensure!(started.elapsed() < LOCK_WAIT, "another install has held it for an hour");
             tokio::time::sleep(Duration::from_millis(100)).await;

@@ -5,6 +5,7 @@ mod conda;
 mod releases;
 
 use std::env;
+use std::io::Write;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
@@ -60,13 +61,18 @@ async fn install(path: &[PathBuf]) -> Result<PathBuf> {
     let cache = Cache::for_user(&format!("kubernetes-{KUBERNETES}"))?;
     let installer = conda::INSTALLERS.iter().find_map(|name| find_program(path, name));
     let prefix = cache.get_or_fill(|prefix| async move {
-        eprintln!("Installing Kubernetes {KUBERNETES} and etcd into {}", prefix.display());
+        show(&format!("Installing Kubernetes {KUBERNETES} and etcd into {}", prefix.display()));
         match installer {
             Some(installer) => conda::install(&installer, &prefix).await,
             None => Releases::official()?.install(&prefix).await,
         }
     });
     Ok(prefix.await?.join("bin"))
+}
+
+/// Reports progress. Unlike `eprintln!`, this is not hidden by the test harness.
+fn show(line: &str) {
+    let _ = writeln!(std::io::stderr(), "{line}");
 }
 
 fn find_program(dirs: &[PathBuf], name: &str) -> Option<PathBuf> {

@@ -10,7 +10,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail, ensure};
 use aws_lc_rs::digest;
 
-use super::KUBERNETES;
+use super::{KUBERNETES, show};
 use crate::Tethered;
 
 const KUBERNETES_PATCH: u32 = 3;
@@ -24,6 +24,7 @@ pub(super) struct Releases {
     kubernetes: String,
     etcd: String,
     arch: &'static str,
+    progress: fn(&str),
 }
 
 impl Releases {
@@ -38,6 +39,7 @@ impl Releases {
                 .build()?,
             kubernetes: "https://dl.k8s.io/release".into(),
             etcd: "https://github.com/etcd-io/etcd/releases/download".into(),
+            progress: show,
         })
     }
 
@@ -80,7 +82,7 @@ impl Releases {
         let expected = published_checksum(&checksums, name)
             .with_context(|| format!("{checksums_url} has no SHA-256 for {name}"))?;
 
-        eprintln!("Downloading {url}");
+        (self.progress)(&format!("Downloading {url}"));
         let mut file = File::create(target)?;
         let actual = self.fetch(url, MAX_DOWNLOAD, &mut file).await?;
         ensure!(
@@ -104,7 +106,11 @@ impl Releases {
                 sink.write_all(&chunk)?;
                 if received >= shown + 10 * MIB {
                     shown = received;
-                    eprintln!("  {}{} MiB", received / MIB, total.as_deref().unwrap_or_default());
+                    (self.progress)(&format!(
+                        "  {}{} MiB",
+                        received / MIB,
+                        total.as_deref().unwrap_or_default()
+                    ));
                 }
             }
             Ok(hex(hash.finish().as_ref()))
@@ -195,6 +201,7 @@ mod tests {
             kubernetes: format!("{base}/k8s"),
             etcd: format!("{base}/etcd"),
             arch: "amd64",
+            progress: |_| {},
         };
         releases.install(prefix).await
     }

@@ -29,6 +29,10 @@ metadata: {name: small}
 spec: {template: {metadata: {labels: {tier: gold}}, spec: {size: 2}}}
 ";
 
+fn dummy_crds() -> String {
+    ["DummyCluster", "DummyMachine", "DummyMachineTemplate"].map(dummy_crd).concat()
+}
+
 fn dummy_crd(kind: &str) -> String {
     let plural = format!("{}s", kind.to_lowercase());
     format!(
@@ -54,19 +58,18 @@ spec:
 }
 
 /// A namespace with the Cluster `demo`, which the stand-in has taken up.
-struct World {
-    plane: &'static ControlPlane,
+struct World<'a> {
+    plane: &'a ControlPlane,
     client: Client,
     namespace: String,
     core: StandIn,
 }
 
-impl World {
+impl World<'_> {
     async fn new() -> Self {
         static INSTALLED: OnceCell<()> = OnceCell::const_new();
         let plane = ControlPlane::shared().await.unwrap();
-        let dummies = ["DummyCluster", "DummyMachine", "DummyMachineTemplate"].map(dummy_crd);
-        let crds = cluster_api::CRDS.to_owned() + &dummies.concat();
+        let crds = cluster_api::CRDS.to_owned() + &dummy_crds();
         INSTALLED.get_or_try_init(|| plane.apply(&crds)).await.unwrap();
 
         let namespace = plane.create_namespace("core").await.unwrap();
@@ -280,4 +283,48 @@ async fn it_stops_when_dropped_and_a_restart_writes_nothing() {
     machine.reaches("/status/conditions/1/reason", "A").await;
     linger().await;
     assert_eq!(world.writes(), before + 2, "only our report and its mirror");
+}
+
+/// Core's own CRDs for Cluster and Machine, whose schemas are strict, or else ours.
+fn strictest_crds() -> String {
+    let dir = concat!(env!("CARGO_MANIFEST_DIR"), "/../../../shared/upstream/cluster-api/crds");
+    let read = |plural| std::fs::read_to_string(format!("{dir}/cluster.x-k8s.io_{plural}.yaml"));
+    match (read("clusters"), read("machines")) {
+        (Ok(clusters), Ok(machines)) => format!("{clusters}\n---\n{machines}"),
+        _ => {
+            eprintln!("skipped upstream's CRDs: {dir} is absent");
+            cluster_api::CRDS.to_owned()
+        }
+    }
+}
+
+/// On its own control plane, where it cannot take the other tests' objects.
+#[tokio::test]
+async fn serves_all_namespaces_and_writes_what_core_would_accept() {
+    let plane = &ControlPlane::start().await.unwrap();
+    plane.apply(&(strictest_crds() + &dummy_crds())).await.unwrap();
+    let client = plane.client().unwrap();
+    let core = StandIn::everywhere(client.clone());
+    let namespace = plane.create_namespace("any").await.unwrap();
+    plane.apply_in(&namespace, OBJECTS).await.unwrap();
+    let world = World { plane, client, namespace, core };
+
+    let (machine, infra_machine) = world.add(worker().control_plane(), "one").await;
+    let specs = [
+        (
+            world.dummy("DummyCluster", "infra"),
+            json!({"controlPlaneEndpoint": {"host": "a", "port": 1}}),
+        ),
+        (infra_machine, json!({"providerID": "dummy:///1"})),
+    ];
+    for (infra, spec) in specs {
+        infra.patch(json!({"spec": spec})).await;
+        infra.report(json!({"initialization": {"provisioned": true}, "addresses": []})).await;
+    }
+    for object in [&machine, &world.cluster()] {
+        object.reaches("/status/phase", "Provisioned").await;
+        object.reaches("/status/conditions/1/status", "True").await;
+    }
+    world.cluster().delete().await;
+    world.cluster().reaches("", Value::Null).await;
 }
