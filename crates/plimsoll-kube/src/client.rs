@@ -1,0 +1,266 @@
+//! Finding the cluster, and a client that hides nothing about it.
+
+use std::{
+    env,
+    net::IpAddr,
+    path::{Path, PathBuf},
+    sync::Arc,
+    time::Duration,
+};
+
+use http::{HeaderValue, Request, Response, header::USER_AGENT};
+use kube::{
+    Client, Config,
+    client::Body,
+    config::{KubeConfigOptions, Kubeconfig, KubeconfigError},
+};
+use tokio::{
+    sync::Mutex,
+    time::{Instant, sleep_until, timeout},
+};
+use tower::BoxError;
+
+use crate::{Error, error::cause};
+
+const CALL_DEADLINE: Duration = Duration::from_secs(30);
+const CONNECT_DEADLINE: Duration = Duration::from_secs(10);
+const MAX_KUBECONFIG_MIB: u64 = 16;
+
+/// The flags that choose a cluster.
+#[derive(Clone, Debug, Default, clap::Args)]
+#[command(next_help_heading = "Cluster")]
+#[non_exhaustive]
+pub struct ClusterFlags {
+    /// The kubeconfig [default: $KUBECONFIG, ~/.kube/config, then the pod's service account]
+    #[arg(long, value_name = "FILE")]
+    pub kubeconfig: Option<PathBuf>,
+
+    /// The kubeconfig's context [default: its current one]
+    #[arg(long, env = "KUBECONTEXT", value_name = "NAME")]
+    pub context: Option<String>,
+}
+
+pub(crate) struct Connection {
+    pub(crate) client: Client,
+    /// Whether this is a pod, using its service account.
+    pub(crate) in_cluster: bool,
+}
+
+impl ClusterFlags {
+    /// A client for a cluster that has just answered. It never retries, and gives up on a call
+    /// after 30 s; a watch has that long to begin.
+    pub async fn connect(&self) -> Result<Client, Error> {
+        Ok(self.open().await?.client)
+    }
+
+    pub(crate) async fn open(&self) -> Result<Connection, Error> {
+        let files = self.files();
+        let in_cluster = files.is_empty();
+        let mut config = if in_cluster { self.in_cluster()? } else { self.load(&files).await? };
+        config.default_retry = false;
+        config.connect_timeout = Some(CONNECT_DEADLINE);
+        let agent = HeaderValue::from_static(concat!("plimsoll/", env!("CARGO_PKG_VERSION")));
+        config.headers.push((USER_AGENT, agent));
+
+        let url = config.cluster_url.to_string();
+        let client = Client::try_from(config).map(with_deadlines).map_err(|error| {
+            Error::new(format!("cannot use the credentials for {url}: {}", cause(&error)))
+        })?;
+        match client.list_core_api_versions().await {
+            Ok(_) => Ok(Connection { client, in_cluster }),
+            Err(kube::Error::Api(status)) if matches!(status.code, 401 | 403) => {
+                Err(Error::new(format!(
+                    "the cluster at {url} refused the credentials ({}); renew them, or choose \
+                     others with --kubeconfig or --context",
+                    status.message
+                )))
+            }
+            Err(error) => Err(Error::new(format!(
+                "cannot reach the cluster at {url}: {}; start it, or choose another with \
+                 --kubeconfig or --context",
+                cause(&error)
+            ))),
+        }
+    }
+
+    /// As for kubectl, only a file named by the flag has to exist.
+    fn files(&self) -> Vec<PathBuf> {
+        if let Some(file) = &self.kubeconfig {
+            return vec![file.clone()];
+        }
+        let candidates: Vec<_> = match env::var_os("KUBECONFIG").filter(|list| !list.is_empty()) {
+            Some(list) => env::split_paths(&list).collect(),
+            None => env::home_dir().map(|home| home.join(".kube/config")).into_iter().collect(),
+        };
+        candidates.into_iter().filter(|file| file.exists()).collect()
+    }
+
+    fn context(&self) -> Option<String> {
+        self.context.clone().filter(|context| !context.is_empty())
+    }
+
+    fn in_cluster(&self) -> Result<Config, Error> {
+        if self.context().is_some() || env::var_os("KUBERNETES_SERVICE_HOST").is_none() {
+            return Err(Error::new(
+                "found no kubeconfig; pass --kubeconfig FILE, or point KUBECONFIG at a file that \
+                 exists",
+            ));
+        }
+        Config::incluster().map_err(|error| {
+            Error::new(format!(
+                "cannot use the pod's service account: {error}; mount its token, or pass \
+                 --kubeconfig FILE"
+            ))
+        })
+    }
+
+    async fn load(&self, files: &[PathBuf]) -> Result<Config, Error> {
+        let names: Vec<_> = files.iter().map(|file| file.display().to_string()).collect();
+        let unusable = |why| Error::new(format!("kubeconfig {}: {why}", names.join(", ")));
+
+        let mut merged = Kubeconfig::default();
+        for file in files {
+            merged = merged.merge(read(file)?).map_err(|error| unusable(error.to_string()))?;
+        }
+        let options = KubeConfigOptions { context: self.context(), ..Default::default() };
+        let mut clusters = merged.clusters.iter().filter_map(|named| named.cluster.as_ref());
+        let names_a_proxy = clusters.any(|cluster| cluster.proxy_url.is_some());
+        let mut config =
+            Config::from_custom_kubeconfig(merged, &options).await.map_err(|error| {
+                unusable(match error {
+                    KubeconfigError::CurrentContextNotSet => {
+                        "it has no current context; choose one with --context".into()
+                    }
+                    KubeconfigError::LoadContext(name) => {
+                        format!("it has no context named {name:?}; choose another with --context")
+                    }
+                    other => other.to_string(),
+                })
+            })?;
+        // kubectl never sends loopback traffic to the proxy of HTTPS_PROXY.
+        if !names_a_proxy && config.cluster_url.host().is_some_and(is_loopback) {
+            config.proxy_url = None;
+        }
+        Ok(config)
+    }
+}
+
+fn is_loopback(host: &str) -> bool {
+    host == "localhost"
+        || host.trim_matches(['[', ']']).parse().is_ok_and(|ip: IpAddr| ip.is_loopback())
+}
+
+fn read(file: &Path) -> Result<Kubeconfig, Error> {
+    let unusable = |why| Error::new(format!("cannot read kubeconfig {}: {why}", file.display()));
+    if file.metadata().is_ok_and(|metadata| metadata.len() > MAX_KUBECONFIG_MIB << 20) {
+        return Err(unusable(format!("it is larger than {MAX_KUBECONFIG_MIB} MiB")));
+    }
+    Kubeconfig::read_from(file).map_err(|error| {
+        unusable(match error {
+            KubeconfigError::ReadConfig(error, _) => error.to_string(),
+            // The parser's own message quotes the file, credentials included.
+            KubeconfigError::Parse(error) => match error.location() {
+                Some(at) => format!("line {} is not valid in a kubeconfig", at.line()),
+                None => "it is not a valid kubeconfig".into(),
+            },
+            other => other.to_string(),
+        })
+    })
+}
+
+fn is_watch(request: &Request<Body>) -> bool {
+    request.uri().query().is_some_and(|query| query.split('&').any(|pair| pair == "watch=true"))
+}
+
+fn with_deadlines(client: Client) -> Client {
+    let namespace = client.default_namespace().to_owned();
+    let service = tower::service_fn(move |request| {
+        let call = timeout(CALL_DEADLINE, send(client.clone(), request));
+        async {
+            let late = |_| format!("the apiserver did not answer within {CALL_DEADLINE:?}");
+            Ok::<_, BoxError>(call.await.map_err(late)??)
+        }
+    });
+    Client::new(service, namespace)
+}
+
+/// Resolves once the whole reply is in, so that a deadline covers a stalled body too.
+async fn send(client: Client, request: Request<Body>) -> kube::Result<Response<Body>> {
+    let (watch, method, uri) =
+        (is_watch(&request), request.method().clone(), request.uri().clone());
+    let response = client.send(request).await?;
+    tracing::trace!(%method, %uri, status = response.status().as_u16(), "called the apiserver");
+    if watch {
+        return Ok(response);
+    }
+    let (head, body) = response.into_parts();
+    Ok(Response::from_parts(head, body.collect_bytes().await?.into()))
+}
+
+/// A client that makes `burst` calls at once and then one per `interval`. Watches are free.
+pub(crate) fn throttled(client: Client, interval: Duration, burst: u32) -> Client {
+    let namespace = client.default_namespace().to_owned();
+    let allowance = interval.saturating_mul(burst.saturating_sub(1));
+    let paid_until = Arc::new(Mutex::new(Instant::now()));
+    let service = tower::service_fn(move |request| {
+        let (client, paid_until) = (client.clone(), paid_until.clone());
+        async move {
+            if !is_watch(&request) {
+                // Waiting under the lock serves callers in order; one that gives up pays nothing.
+                let mut paid_until = paid_until.lock().await;
+                let now = Instant::now();
+                let debt = paid_until.saturating_duration_since(now);
+                if debt > allowance {
+                    sleep_until(now + (debt - allowance)).await;
+                }
+                *paid_until = now + debt + interval;
+            }
+            client.send(request).await
+        }
+    });
+    Client::new(service, namespace)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::convert::Infallible;
+
+    use futures::{future::join_all, stream};
+
+    use super::*;
+
+    fn answering(body: fn() -> axum::body::Body) -> Client {
+        let service = move |_| async move { Ok::<_, Infallible>(Response::new(body())) };
+        Client::new(tower::service_fn(service), "default")
+    }
+
+    fn stalled() -> axum::body::Body {
+        axum::body::Body::from_stream(stream::pending::<Result<Vec<u8>, Infallible>>())
+    }
+
+    fn get(uri: &str) -> Request<Body> {
+        Request::get(uri).body(Body::empty()).unwrap()
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_stalled_reply_fails_a_call_but_not_a_watch() {
+        let client = with_deadlines(answering(stalled));
+        let error = client.send(get("/api/v1/pods")).await.unwrap_err();
+        assert_eq!(cause(&error), "the apiserver did not answer within 30s");
+        assert!(client.send(get("/api/v1/pods?&watch=true")).await.is_ok());
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn calls_beyond_the_burst_are_spaced() {
+        let client = throttled(answering(axum::body::Body::empty), Duration::from_secs(1), 3);
+        for _round in 0..2 {
+            let start = Instant::now();
+            let calls = (0..5).map(|_| async {
+                client.send(get("/api")).await.unwrap();
+                start.elapsed().as_secs()
+            });
+            assert_eq!(join_all(calls).await, [0, 0, 0, 1, 2]);
+            tokio::time::sleep(Duration::from_mins(1)).await;
+        }
+    }
+}

@@ -1,0 +1,190 @@
+//! The process around a set of operators: flags, servers, leader election and shutdown.
+
+mod admission;
+mod diagnostics;
+mod election;
+mod endpoints;
+mod flags;
+mod logs;
+mod preflight;
+mod server;
+mod signals;
+pub(crate) mod tls;
+mod values;
+
+use std::time::Duration;
+
+use futures::future::try_join_all;
+use prometheus_client::metrics::{family::Family, gauge::Gauge, info::Info};
+use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
+use tracing::{info, warn};
+
+use self::{election::Candidate, endpoints::Endpoints};
+pub use self::{
+    flags::Flags,
+    logs::start_logs,
+    signals::shutdown_on_signal,
+    values::{parse_duration, parse_namespace},
+};
+use crate::{
+    Error, Metrics, Operator, Runtime,
+    client::{Connection, throttled},
+};
+
+const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+/// With the handover and the servers' close, this fits a pod's usual 30 s of grace.
+const DRAIN_DEADLINE: Duration = Duration::from_secs(20);
+
+/// Runs `operators` until `shutdown` is cancelled and they have drained.
+///
+/// When one fails or loses its Lease, all are dropped at once and the error is returned; the
+/// process should then exit.
+pub async fn run(
+    flags: &Flags,
+    operators: Vec<Operator>,
+    shutdown: CancellationToken,
+) -> Result<(), Error> {
+    // However this ends, tasks that an operator spawned hear of it.
+    let shutdown = shutdown.child_token();
+    let _cancel = shutdown.drop_guard_ref();
+
+    let timing = flags.election.check(operators.len())?;
+    flags.without_effect().iter().for_each(|warning| warn!("{warning}"));
+    let metrics = Metrics::default();
+    metrics.register("plimsoll_build", "The running version", Info::new([("version", VERSION)]));
+    let leading = Family::<[(&str, String); 1], Gauge>::default();
+    metrics.register("plimsoll_leader", "1 while this process runs the operator", leading.clone());
+
+    let mut endpoints = Endpoints::new(&flags.servers)?;
+    let starting = start(flags, &operators, &mut endpoints, &metrics, &shutdown);
+    let Some(connection) = shutdown.run_until_cancelled(starting).await else { return Ok(()) };
+    let Connection { client, in_cluster } = connection?;
+
+    let runtime = Runtime {
+        client: match flags.call_interval() {
+            Some(interval) => throttled(client.clone(), interval, flags.kube_api_burst),
+            None => client.clone(),
+        },
+        settings: flags.settings(),
+        metrics,
+        shutdown: shutdown.clone(),
+    };
+    let identity = identity();
+    let runs = operators.into_iter().map(|operator| {
+        let install = &operator.install;
+        let home = if in_cluster { client.default_namespace() } else { &install.namespace };
+        let namespace = flags.election.lease_namespace().unwrap_or(home);
+        let lease = flags.election.lease_name(install, &runtime.settings);
+        // The election's client is not throttled: a busy operator must not cost us the Lease.
+        let candidate = timing
+            .map(|timing| Candidate::new(client.clone(), namespace, &lease, &identity, timing));
+        let leading = leading.get_or_create(&[("operator", operator.name.clone())]).clone();
+        run_when_elected(operator, runtime.clone(), candidate, leading)
+    });
+    try_join_all(runs).await?;
+
+    // Webhooks outlive the drain, whose own writes pass through them.
+    endpoints.close().await;
+    Ok(())
+}
+
+async fn start(
+    flags: &Flags,
+    operators: &[Operator],
+    endpoints: &mut Endpoints<'_>,
+    metrics: &Metrics,
+    shutdown: &CancellationToken,
+) -> Result<Connection, Error> {
+    endpoints.serve_health(shutdown.clone()).await?;
+    let connection = flags.cluster.open().await?;
+    for operator in operators {
+        preflight::require_crds(&connection.client, operator).await?;
+    }
+    let webhooks = operators.iter().flat_map(|operator| operator.webhooks.clone()).collect();
+    endpoints.serve_webhooks(webhooks, metrics).await?;
+    endpoints.serve_metrics(metrics.clone(), connection.client.clone()).await?;
+    endpoints.set_ready();
+    info!(version = VERSION, "ready");
+    Ok(connection)
+}
+
+/// The pod's name for people, and a random part so that a restarted process is a new candidate.
+fn identity() -> String {
+    let host = std::env::var("HOSTNAME").unwrap_or_else(|_| "plimsoll".into());
+    format!("{host}_{:032x}", fastrand::u128(..))
+}
+
+async fn run_when_elected(
+    operator: Operator,
+    runtime: Runtime,
+    candidate: Option<Candidate>,
+    leading: Gauge,
+) -> Result<(), Error> {
+    let shutdown = runtime.shutdown.clone();
+    let work = async {
+        leading.set(1);
+        let result = supervise(operator, runtime).await;
+        leading.set(0);
+        result
+    };
+    let Some(candidate) = candidate else { return work.await };
+    match shutdown.run_until_cancelled(candidate.campaign()).await {
+        Some(leader) => leader?.lead(work).await,
+        None => Ok(()),
+    }
+}
+
+/// Runs the operator in a task of its own, so that it cannot hold up the Lease's renewal.
+async fn supervise(operator: Operator, runtime: Runtime) -> Result<(), Error> {
+    let (name, shutdown) = (operator.name.clone(), runtime.shutdown.clone());
+    info!(operator = name, "starting");
+    let task = AbortOnDropHandle::new(tokio::spawn(operator.start(runtime)));
+    let overdue = async {
+        shutdown.cancelled().await;
+        tokio::time::sleep(DRAIN_DEADLINE).await;
+    };
+    let why = tokio::select! {
+        ended = task => match ended {
+            Ok(Ok(())) if shutdown.is_cancelled() => return Ok(()),
+            Ok(Ok(())) => "it stopped without being asked to".into(),
+            Ok(Err(error)) => error.to_string(),
+            Err(crash) => crash.to_string(),
+        },
+        () = overdue => format!("it was still busy {DRAIN_DEADLINE:?} after the shutdown began"),
+    };
+    Err(Error::new(format!("operator {name}: {why}")))
+}
+
+#[cfg(test)]
+mod tests {
+    use std::future::pending;
+
+    use super::*;
+    use crate::{Install, Settings};
+
+    async fn supervised(
+        work: impl Future<Output = Result<(), Error>> + Send + Sync + 'static,
+        shutting_down: bool,
+    ) -> String {
+        let unused = tower::service_fn(|_| pending::<Result<axum::response::Response, Error>>());
+        let runtime = Runtime::new(kube::Client::new(unused, "default"), Settings::default());
+        if shutting_down {
+            runtime.shutdown.cancel();
+        }
+        let operator = Operator::new("x", Install::new("ns", "x-", "lease"), |_| work);
+        supervise(operator, runtime).await.unwrap_err().to_string()
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn the_drain_is_bounded() {
+        let error = supervised(pending(), true).await;
+        assert_eq!(error, "operator x: it was still busy 20s after the shutdown began");
+    }
+
+    #[tokio::test]
+    async fn an_operator_that_ends_early_ends_the_process() {
+        assert!(supervised(async { Ok(()) }, false).await.contains("without being asked"));
+        assert!(supervised(async { panic!("boom") }, false).await.contains("panicked"));
+    }
+}

@@ -1,0 +1,73 @@
+//! Serves webhooks in the apiserver's AdmissionReview protocol.
+
+use std::time::Instant;
+
+use axum::{Json, Router, extract::DefaultBodyLimit, routing::post};
+use prometheus_client::metrics::{
+    counter::Counter,
+    family::Family,
+    histogram::{Histogram, exponential_buckets},
+};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use crate::{Metrics, Review, Webhook};
+
+/// Two objects of the 3 MiB that the apiserver accepts, and their envelope.
+const MAX_REVIEW_BYTES: usize = 7 << 20;
+
+/// kube's own type would decode the objects, and [`Webhook`] decides whether to.
+#[derive(Deserialize)]
+struct AdmissionReview {
+    request: AdmissionRequest,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct AdmissionRequest {
+    uid: String,
+    /// Absent from a deletion.
+    object: Option<Value>,
+    old_object: Option<Value>,
+    #[serde(default)]
+    dry_run: bool,
+}
+
+pub(super) fn routes(webhooks: impl IntoIterator<Item = Webhook>, metrics: &Metrics) -> Router {
+    let requests = Family::<[(&str, String); 2], Counter>::default();
+    let seconds = Histogram::new(exponential_buckets(0.001, 4.0, 7));
+    metrics.register("plimsoll_webhook_requests", "Admission reviews answered", requests.clone());
+    metrics.register(
+        "plimsoll_webhook_duration_seconds",
+        "Time to judge a review",
+        seconds.clone(),
+    );
+
+    let mut routes = Router::new();
+    for webhook in webhooks {
+        let (path, requests, seconds) = (webhook.path(), requests.clone(), seconds.clone());
+        let handler = move |Json(AdmissionReview { request })| async move {
+            let started = Instant::now();
+            let AdmissionRequest { uid, object, old_object, dry_run } = request;
+            let refusals = object.as_ref().map_or_else(Vec::new, |new| {
+                webhook.review(Review { new, old: old_object.as_ref(), dry_run })
+            });
+            seconds.observe(started.elapsed().as_secs_f64());
+            let result = if refusals.is_empty() { "admitted" } else { "refused" };
+            let labels = [("kind", webhook.resource.kind), ("result", result.into())];
+            requests.get_or_create(&labels).inc();
+            Json(verdict(&uid, &refusals))
+        };
+        routes = routes.route(&path, post(handler));
+    }
+    routes.layer(DefaultBodyLimit::max(MAX_REVIEW_BYTES))
+}
+
+fn verdict(uid: &str, refusals: &[String]) -> Value {
+    let mut response = json!({ "uid": uid, "allowed": refusals.is_empty() });
+    if !refusals.is_empty() {
+        response["status"] =
+            json!({ "code": 422, "reason": "Invalid", "message": refusals.join("; ") });
+    }
+    json!({ "apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response })
+}

@@ -1,0 +1,52 @@
+//! Checks that the cluster serves an operator's kinds, by discovery, which needs no rights.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use kube::Client;
+use tokio::time::sleep;
+
+use crate::{Error, Operator, error::cause};
+
+/// A CRD that was applied a moment ago takes a little while to be served.
+const PAUSES: [Duration; 8] = [Duration::from_millis(250); 8];
+
+pub(super) async fn require_crds(client: &Client, operator: &Operator) -> Result<(), Error> {
+    let mut pauses = PAUSES.into_iter();
+    loop {
+        let missing = missing_kinds(client, operator).await.map_err(|error| {
+            Error::new(format!("cannot ask the cluster what it serves: {}", cause(&error)))
+        })?;
+        if missing.is_empty() {
+            return Ok(());
+        }
+        let Some(pause) = pauses.next() else {
+            return Err(Error::new(format!(
+                "the cluster does not serve {}; apply the output of `plimsoll manifests \
+                 --controllers {}`",
+                missing.join(", "),
+                operator.name
+            )));
+        };
+        sleep(pause).await;
+    }
+}
+
+async fn missing_kinds(client: &Client, operator: &Operator) -> kube::Result<Vec<String>> {
+    let mut wanted = BTreeMap::<_, Vec<_>>::new();
+    for crd in &operator.crds {
+        for version in crd.spec.versions.iter().filter(|version| version.storage) {
+            wanted.entry((&crd.spec.group, &version.name)).or_default().push(&crd.spec.names);
+        }
+    }
+    let mut missing = Vec::new();
+    for ((group, version), kinds) in wanted {
+        let served = match client.list_api_group_resources(&format!("{group}/{version}")).await {
+            Ok(list) => list.resources,
+            Err(kube::Error::Api(status)) if status.code == 404 => Vec::new(),
+            Err(error) => return Err(error),
+        };
+        let absent = kinds.iter().filter(|kind| served.iter().all(|is| is.name != kind.plural));
+        missing.extend(absent.map(|names| format!("{} {version}", names.kind)));
+    }
+    Ok(missing)
+}

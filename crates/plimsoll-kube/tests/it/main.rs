@@ -1,0 +1,4 @@
+//! Tests against a real apiserver.
+#![cfg(test)]
+
+mod manager;
