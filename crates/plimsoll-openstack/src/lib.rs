@@ -7,3 +7,7 @@ mod api;
 
 #[allow(dead_code, unused_imports)]
 mod client;
+
+mod operator;
+
+pub use operator::{Options, operator};

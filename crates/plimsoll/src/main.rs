@@ -1,1 +1,50 @@
-fn main() {}
+//! The `plimsoll` command line.
+
+mod controllers;
+mod manifests;
+mod output;
+mod run;
+mod status;
+
+use std::{io::Write, process::ExitCode};
+
+use clap::{Parser, Subcommand};
+
+/// Kubernetes operators whose status tells the truth
+#[derive(Parser)]
+#[command(name = "plimsoll", version, propagate_version = true)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run the operators
+    Run(Box<run::Run>),
+    /// Print what to install
+    Manifests(manifests::Manifests),
+    /// Show each cluster's objects, with the root cause of each problem
+    Status(status::Status),
+}
+
+#[tokio::main]
+async fn main() -> ExitCode {
+    let command = match Cli::try_parse() {
+        Ok(cli) => cli.command,
+        // clap would exit with 2, which here means "not ready".
+        Err(usage) => {
+            let _ = usage.print();
+            return if usage.use_stderr() { ExitCode::FAILURE } else { ExitCode::SUCCESS };
+        }
+    };
+    let result = match command {
+        Command::Run(command) => command.execute().await,
+        Command::Manifests(command) => command.execute(),
+        Command::Status(command) => command.execute().await,
+    };
+    result.unwrap_or_else(|error| {
+        let _ = writeln!(std::io::stderr(), "error: {}", output::printable(&format!("{error:#}")));
+        ExitCode::FAILURE
+    })
+}

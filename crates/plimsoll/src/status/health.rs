@@ -1,0 +1,109 @@
+//! One object's state and its causes, read from its conditions.
+
+use kube::api::DynamicObject;
+use serde::Serialize;
+use serde_json::Value;
+
+/// From the least to the most in need of attention.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+pub(crate) enum State {
+    Ready,
+    Paused,
+    Deleting,
+    /// The operator has not looked at the current spec.
+    Unexamined,
+    Progressing,
+    Retrying,
+    Unknown,
+    NotReady,
+    Degraded,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub(crate) struct Cause {
+    /// The first of the conditions that give this cause.
+    pub(crate) condition: &'static str,
+    /// `<part>: <cause>`
+    pub(crate) message: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub(crate) struct Health {
+    pub(crate) state: State,
+    /// The Ready condition, if it is known for the current spec.
+    pub(crate) ready: Option<bool>,
+    pub(crate) causes: Vec<Cause>,
+}
+
+impl Health {
+    pub(super) fn of(object: &DynamicObject) -> Self {
+        let conditions = Conditions(object);
+        let ready = conditions.value("Ready");
+        let deleting = object.metadata.deletion_timestamp.is_some();
+        // Pause comes first, as it holds up a deletion too.
+        let state = if conditions.value("Paused") == Some(true) {
+            let held = Cause {
+                condition: "Paused",
+                message: "deletion waits for the pause to end".into(),
+            };
+            return Self {
+                state: State::Paused,
+                ready,
+                causes: deleting.then_some(held).into_iter().collect(),
+            };
+        } else if deleting {
+            State::Deleting
+        } else if conditions.value("Degraded") == Some(true) {
+            State::Degraded
+        } else if conditions.value("Retrying") == Some(true) {
+            State::Retrying
+        } else if conditions.value("Progressing") == Some(true) {
+            State::Progressing
+        } else {
+            match ready {
+                Some(true) => State::Ready,
+                Some(false) => State::NotReady,
+                None if conditions.current("Ready").is_some() => State::Unknown,
+                None => State::Unexamined,
+            }
+        };
+        Self { state, ready, causes: conditions.causes() }
+    }
+}
+
+/// An object's conditions, without those that speak of an earlier spec.
+struct Conditions<'a>(&'a DynamicObject);
+
+impl Conditions<'_> {
+    fn current(&self, kind: &str) -> Option<&Value> {
+        let all = self.0.data["status"]["conditions"].as_array()?;
+        let condition = all.iter().find(|condition| condition["type"] == kind)?;
+        // As in Cluster API, a condition with no observedGeneration is current.
+        let observed = condition["observedGeneration"].as_i64();
+        (observed.is_none() || observed >= self.0.metadata.generation).then_some(condition)
+    }
+
+    fn value(&self, kind: &str) -> Option<bool> {
+        match self.current(kind)?["status"].as_str()? {
+            "True" => Some(true),
+            "False" => Some(false),
+            _ => None,
+        }
+    }
+
+    fn causes(&self) -> Vec<Cause> {
+        let mut causes = Vec::<Cause>::new();
+        for condition in ["Degraded", "Retrying", "Deleting", "Progressing", "Ready"] {
+            let is_true = self.value(condition) == Some(true);
+            let explains = if condition == "Ready" { !is_true } else { is_true };
+            let message =
+                self.current(condition).filter(|_| explains).and_then(|c| c["message"].as_str());
+            for line in message.unwrap_or_default().lines().map(str::trim) {
+                if !line.is_empty() && causes.iter().all(|cause| cause.message != line) {
+                    causes.push(Cause { condition, message: line.into() });
+                }
+            }
+        }
+        causes
+    }
+}

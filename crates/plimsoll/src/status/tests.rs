@@ -1,0 +1,149 @@
+use kube::api::DynamicObject;
+use serde_json::{Value, json};
+
+use super::{
+    render,
+    tree::{Kind, Kind::*, Node, Selection, State, forest},
+};
+
+const REFUSED: &str = "credentials: Keystone refused the login";
+const READY: &[(&str, &str, &str)] = &[("Ready", "True", ""), ("Degraded", "False", "")];
+
+struct Object(Kind, Value);
+
+fn object(kind: Kind, name: &str, conditions: &[(&str, &str, &str)]) -> Object {
+    let conditions = conditions.iter().map(|(kind, status, message)| {
+        json!({ "type": kind, "status": status, "message": message, "observedGeneration": 1 })
+    });
+    let metadata = json!({ "name": name, "namespace": "team", "generation": 1 });
+    let status = json!({ "conditions": conditions.collect::<Vec<_>>() });
+    Object(kind, json!({ "metadata": metadata, "status": status }))
+}
+
+fn cluster(name: &str, kind: &str) -> Object {
+    let mut cluster = object(Cluster, name, &[]);
+    cluster.1["spec"]["infrastructureRef"] = json!({ "kind": kind, "name": name });
+    cluster
+}
+
+impl Object {
+    fn with(mut self, field: &str, value: Value) -> Self {
+        self.1["metadata"][field] = value;
+        self
+    }
+
+    fn owned_by(self, kind: Kind, name: &str) -> Self {
+        let version = format!("{}/v1beta1", kind.group_version().0);
+        let owner = json!({ "apiVersion": version, "kind": kind.name(), "name": name, "uid": "1" });
+        self.with("ownerReferences", json!([owner]))
+    }
+
+    fn in_cluster(self, name: &str) -> Self {
+        self.with("labels", json!({ "cluster.x-k8s.io/cluster-name": name }))
+    }
+}
+
+fn trees(objects: impl IntoIterator<Item = Object>) -> Vec<Node> {
+    let decode = |Object(kind, value)| (kind, serde_json::from_value(value).unwrap());
+    let objects: Vec<(Kind, DynamicObject)> = objects.into_iter().map(decode).collect();
+    forest(objects.iter().map(|(kind, object)| (*kind, object)))
+}
+
+fn broken_cluster() -> Vec<Object> {
+    let both = format!("{REFUSED}\nbastion: no flavor is named \"m1.smal\"");
+    let locked_out = [("Ready", "Unknown", REFUSED), ("Degraded", "True", REFUSED)];
+    let no_flavor = [("Degraded", "True", "server: no flavor is named \"m1.smal\"")];
+    vec![
+        cluster("prod", "OpenStackCluster"),
+        object(OpenStackCluster, "prod", &[locked_out[0], ("Degraded", "True", &both)])
+            .owned_by(Cluster, "prod"),
+        object(OpenStackServer, "prod-bastion", &no_flavor).owned_by(OpenStackCluster, "prod"),
+        object(OpenStackMachine, "cp-0", &locked_out).in_cluster("prod"),
+        object(OpenStackServer, "cp-0", &locked_out).owned_by(OpenStackMachine, "cp-0"),
+        object(OpenStackMachine, "md-0", &no_flavor).in_cluster("prod"),
+        object(OpenStackServer, "lone", READY),
+        cluster("elsewhere", "AzureCluster"),
+    ]
+}
+
+#[test]
+fn each_cause_is_shown_once() {
+    let expected = r#"Cluster/prod in team                Degraded
+└─ OpenStackCluster/prod            Degraded
+   │  credentials: Keystone refused the login
+   │  bastion: no flavor is named "m1.smal"
+   ├─ OpenStackServer/prod-bastion  Degraded (see above)
+   ├─ OpenStackMachine/cp-0         Degraded (see above)
+   │  └─ OpenStackServer/cp-0       Degraded (see above)
+   └─ OpenStackMachine/md-0         Degraded
+         server: no flavor is named "m1.smal"
+
+OpenStackServer/lone in team  Ready
+"#;
+    assert_eq!(render::text(&trees(broken_cluster()), false), expected);
+}
+
+#[test]
+fn the_tree_stands_without_cluster_api() {
+    let with_core = trees(broken_cluster());
+    let without = trees(broken_cluster().into_iter().filter(|object| object.0 != Cluster));
+    assert_eq!(without[0], with_core[0].children[0]);
+}
+
+#[test]
+fn a_selected_object_shows_the_causes_that_its_parent_would() {
+    for spelling in ["osm/cp-0", "OpenStackMachine/cp-0", "openstackmachines.infrastructure/cp-0"] {
+        let found = spelling.parse::<Selection>().unwrap().find(trees(broken_cluster()));
+        let text = render::text(&found, false);
+        assert!(text.starts_with("OpenStackMachine/cp-0 in team") && text.contains(REFUSED));
+    }
+    assert!("pod/x".parse::<Selection>().is_err() && "prod".parse::<Selection>().is_err());
+}
+
+#[test]
+fn a_status_about_an_earlier_spec_is_not_believed() {
+    for conditions in [READY, &[("Degraded", "True", REFUSED)], &[]] {
+        let trees = trees([object(OpenStackServer, "a", conditions).with("generation", json!(2))]);
+        assert_eq!(render::text(&trees, false), "OpenStackServer/a in team  Not yet examined\n");
+        assert!(!trees[0].is_all_ready());
+    }
+}
+
+#[test]
+fn a_failed_optional_part_is_told_apart_from_an_outage() {
+    let conditions = [("Ready", "True", ""), ("Degraded", "True", "bastion: no image")];
+    let trees = trees([object(OpenStackCluster, "a", &conditions)]);
+    assert!(render::text(&trees, false).contains("Degraded, still ready\n   bastion: no image"));
+    assert!(!trees[0].is_all_ready());
+}
+
+#[test]
+fn a_deletion_shows_at_once_unless_a_pause_holds_it() {
+    let state = |conditions| {
+        let deleting = json!("2026-01-01T00:00:00Z");
+        let server = object(OpenStackServer, "a", conditions).with("deletionTimestamp", deleting);
+        trees([server])[0].health.state
+    };
+    assert_eq!(state(READY), State::Deleting);
+    assert_eq!(state(&[("Paused", "True", "")]), State::Paused);
+}
+
+#[test]
+fn a_cluster_without_its_infrastructure_is_not_ready() {
+    let trees = trees([cluster("prod", "OpenStackCluster")]);
+    assert!(render::text(&trees, false).contains("there is no OpenStackCluster named \"prod\""));
+    assert!(!trees[0].is_all_ready());
+}
+
+#[test]
+fn an_objects_text_cannot_steer_the_terminal() {
+    let message = "server: \x1b[2J\u{9b}31m\rok\u{202e}\x7f";
+    let trees = trees([object(OpenStackServer, "a", &[("Degraded", "True", message)])]);
+    let json = render::json(&trees).unwrap();
+    for output in [&render::text(&trees, false), &json] {
+        assert!(output.chars().all(|c| c == '\n' || (' '..='~').contains(&c)), "{output:?}");
+    }
+    let decoded: Value = serde_json::from_str(&json).unwrap();
+    assert_eq!(decoded["items"][0]["causes"][0]["message"], message);
+    assert!(render::text(&trees, true).contains("\x1b[31mDegraded\x1b[0m"));
+}

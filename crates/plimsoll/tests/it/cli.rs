@@ -1,0 +1,313 @@
+//! The commands, as a user runs them.
+
+use std::{
+    fs::{self, File},
+    path::{Path, PathBuf},
+    process::{Command, ExitStatus, Stdio},
+    time::Duration,
+};
+
+use k8s_openapi::api::coordination::v1::Lease;
+use kube::{
+    Api,
+    api::{ApiResource, DynamicObject, GroupVersionKind, Patch, PatchParams},
+};
+use plimsoll_kube::manifests::{self, Placement};
+use plimsoll_lab::{CertificateAuthority, ControlPlane, ScratchDir, Tethered, free_port};
+use serde_json::{Value, json};
+use tokio::time::{sleep, timeout};
+
+const PATIENCE: Duration = Duration::from_secs(60);
+const NO_SERVERS: &str = "--health-addr=0 --diagnostics-address=0 --webhook-port=0";
+
+/// The program, with none of this machine's kubeconfigs or proxies.
+fn plimsoll(line: &str) -> Command {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_plimsoll"));
+    command.args(line.split_whitespace()).env_clear().env("HOME", "/nonexistent");
+    command.stdin(Stdio::null());
+    command
+}
+
+/// A running command whose output goes to files.
+struct Running {
+    child: Tethered,
+    dir: ScratchDir,
+}
+
+impl Running {
+    fn start(command: &mut Command) -> Self {
+        let dir = ScratchDir::new().unwrap();
+        let file = |name| File::create(dir.path().join(name)).unwrap();
+        Self {
+            child: Tethered::spawn(command.stdout(file("out")).stderr(file("err"))).unwrap(),
+            dir,
+        }
+    }
+
+    fn read(&self, stream: &str) -> String {
+        fs::read_to_string(self.dir.path().join(stream)).unwrap()
+    }
+
+    async fn until(&self, stream: &str, text: &str) {
+        let polling = async {
+            while !self.read(stream).contains(text) {
+                sleep(Duration::from_millis(50)).await;
+            }
+        };
+        let seen = timeout(PATIENCE, polling).await.is_ok();
+        assert!(seen, "no {text:?} in:\n{}{}", self.read("out"), self.read("err"));
+    }
+
+    async fn end(mut self) -> Ended {
+        let status = self.child.exited(PATIENCE).await.unwrap();
+        Ended { status, out: self.read("out"), err: self.read("err") }
+    }
+}
+
+#[derive(Debug)]
+struct Ended {
+    status: ExitStatus,
+    out: String,
+    err: String,
+}
+
+async fn succeeds(command: &mut Command) -> String {
+    let ended = Running::start(command).end().await;
+    assert!(ended.status.success(), "{ended:?}");
+    ended.out
+}
+
+async fn fails(command: &mut Command, advice: &str) -> String {
+    let ended = Running::start(command).end().await;
+    assert!(ended.status.code() == Some(1) && ended.err.contains(advice), "{ended:?}");
+    ended.err
+}
+
+fn kubeconfig_for(dir: &Path, server: &str) -> PathBuf {
+    let config = json!({
+        "current-context": "a",
+        "contexts": [{ "name": "a", "context": { "cluster": "a" } }],
+        "clusters": [{ "name": "a", "cluster": { "server": server } }],
+    });
+    fs::write(dir.join("config"), config.to_string()).unwrap();
+    dir.join("config")
+}
+
+#[tokio::test]
+async fn a_missing_or_wrong_cluster_is_explained_in_a_line() {
+    let dir = ScratchDir::new().unwrap();
+    let closed = kubeconfig_for(dir.path(), &format!("http://127.0.0.1:{}", free_port().unwrap()));
+    let broken = dir.path().join("broken");
+    fs::write(&broken, "users:\n- name: a\n  user: { token: hunter2 ]\n").unwrap();
+
+    for line in ["status".into(), format!("run --controllers=openstack {NO_SERVERS}")] {
+        let command = || plimsoll(&line);
+        let errors = [
+            fails(&mut command(), "found no kubeconfig; pass --kubeconfig").await,
+            fails(command().env("KUBECONFIG", &closed), "cannot reach the cluster at").await,
+            fails(
+                command().env("KUBECONFIG", &closed).env("KUBECONTEXT", "b"),
+                "no context named \"b\"",
+            )
+            .await,
+            fails(command().arg("--kubeconfig").arg(dir.path().join("none")), "No such file").await,
+            fails(command().arg("--kubeconfig").arg(&broken), "line 3 is not valid").await,
+        ];
+        for error in errors {
+            assert!(error.lines().count() == 1 && !error.contains("hunter2"), "{error}");
+        }
+    }
+}
+
+#[tokio::test]
+async fn wrong_arguments_are_refused_by_name() {
+    for (line, advice) in [
+        ("run", "--controllers"),
+        ("run --controllers=azure", "this version has no azure operator"),
+        ("manifests --controllers=openstack,modules", "this version has no modules operator"),
+        ("run --controllers=openstack --sync-period=10", "such as 45s"),
+        ("run --controllers=openstack --tls-min-version=VersionTLS10", "VersionTLS12"),
+        ("manifests --controllers=openstack --webhook-url=https://a", "--webhook-ca"),
+        ("manifests --controllers=openstack --webhook-url=http://a --webhook-ca=b", "https://"),
+        (
+            "manifests --controllers=openstack --webhook-url=https://a --webhook-ca=/dev/null",
+            "not a PEM",
+        ),
+        ("status pod/a", "OpenStackMachine"),
+        ("status --timeout=1s", "--wait"),
+    ] {
+        fails(&mut plimsoll(line), advice).await;
+    }
+}
+
+#[test]
+fn a_closed_pipe_is_no_error() {
+    let (reader, writer) = std::io::pipe().unwrap();
+    drop(reader);
+    let ended = plimsoll("manifests --controllers=openstack").stdout(writer).output().unwrap();
+    assert!(ended.status.success() && ended.stderr.is_empty(), "{ended:?}");
+}
+
+/// kubectl reads YAML 1.1, in which these images would be booleans, numbers or null if unquoted.
+#[tokio::test]
+async fn kubectl_reads_what_was_meant() {
+    let plane = ControlPlane::shared().await.unwrap();
+    let Some(kubectl) = plane.kubectl() else { return eprintln!("skipped: there is no kubectl") };
+    let dir = ScratchDir::new().unwrap();
+    let operator = plimsoll_openstack::operator(Default::default());
+    for image in ["on", "y", "0644", "1e3", "1_000", "~"] {
+        let line = format!("manifests --controllers=openstack --image={image}");
+        let file = dir.path().join("all.yaml");
+        fs::write(&file, succeeds(&mut plimsoll(&line)).await).unwrap();
+        let mut convert = Command::new(kubectl);
+        convert.args(["label", "--local", "absent-", "-ojson", "-f"]).arg(file);
+        convert.env("KUBECONFIG", plane.kubeconfig()).env("HOME", dir.path());
+        let json = succeeds(&mut convert).await;
+
+        let read = serde_json::Deserializer::from_str(&json).into_iter::<Value>();
+        let read: Vec<_> = read.map(Result::unwrap).collect();
+        let meant = manifests::objects(&operator, &Placement::in_cluster(image).unwrap());
+        assert_eq!(read.len(), meant.len());
+        for (read, meant) in read.iter().zip(&meant) {
+            assert_eq!(as_go_numbers(read), as_go_numbers(meant), "{image}");
+        }
+    }
+}
+
+/// Go writes the number 1.0 as 1.
+fn as_go_numbers(value: &Value) -> Value {
+    match value {
+        Value::Number(number) => json!(number.as_f64()),
+        Value::Array(items) => items.iter().map(as_go_numbers).collect(),
+        Value::Object(fields) => fields.iter().map(|(key, it)| (key, as_go_numbers(it))).collect(),
+        other => other.clone(),
+    }
+}
+
+/// It has a control plane of its own, as it installs webhooks that nobody serves.
+#[tokio::test]
+async fn the_printed_manifests_are_enough_to_run_on() {
+    let plane = ControlPlane::start().await.unwrap();
+    let run = |kubeconfig: &Path, flags: &str| {
+        let mut command = plimsoll(&format!("run --controllers=openstack {NO_SERVERS} {flags}"));
+        command.env("KUBECONFIG", kubeconfig);
+        command
+    };
+    fails(&mut run(plane.kubeconfig(), ""), "does not serve OpenStack").await;
+    fails(plimsoll("status").env("KUBECONFIG", plane.kubeconfig()), "no OpenStack kinds").await;
+
+    plane.apply(plimsoll_lab::cluster_api::CRDS).await.unwrap();
+    let inside = succeeds(&mut plimsoll("manifests --controllers=openstack")).await;
+    for document in inside.split("\n---\n").filter(|it| !it.starts_with("apiVersion: cert-manager"))
+    {
+        plane.apply(document).await.unwrap();
+    }
+    assert_pod_is_restricted(&plane).await;
+
+    let (dir, port) = (ScratchDir::new().unwrap(), free_port().unwrap());
+    CertificateAuthority::new().unwrap().write_serving_certificate(dir.path()).unwrap();
+    let mut outside = plimsoll("manifests --controllers=openstack");
+    outside.arg(format!("--webhook-url=https://127.0.0.1:{port}"));
+    let outside = succeeds(outside.arg("--webhook-ca").arg(dir.path().join("ca.crt"))).await;
+    assert!(!outside.contains("kind: Deployment") && !outside.contains("cert-manager"));
+    plane.apply(&outside).await.unwrap();
+
+    let account = plane.service_account_kubeconfig("capo-system", "capo-manager").await.unwrap();
+    let flags = format!(
+        "--leader-elect=true --v=2 --logging-format=json --feature-gates=PriorityQueue=true \
+         --webhook-host=127.0.0.1 --webhook-port={port} --webhook-cert-dir={}",
+        dir.path().display()
+    );
+    let mut manager = Running::start(&mut run(&account, &flags));
+    manager.until("err", "\"leading\"").await;
+    manager.child.terminate().unwrap();
+    let ended = manager.end().await;
+    assert!(
+        ended.status.success() && ended.err.contains("PriorityQueue has no effect"),
+        "{ended:?}"
+    );
+    assert!(ended.err.lines().all(|line| serde_json::from_str::<Value>(line).is_ok()), "{ended:?}");
+
+    let leases = Api::<Lease>::namespaced(plane.client().unwrap(), "capo-system");
+    let lease = leases.get("controller-leader-election-capo").await.unwrap();
+    assert_eq!(lease.spec.unwrap().holder_identity.as_deref(), Some(""));
+}
+
+async fn assert_pod_is_restricted(plane: &ControlPlane) {
+    let deployments = Api::<k8s_openapi::api::apps::v1::Deployment>::namespaced(
+        plane.client().unwrap(),
+        "capo-system",
+    );
+    let deployment = json!(deployments.get("capo-controller-manager").await.unwrap());
+    let labels = json!({ "pod-security.kubernetes.io/enforce": "restricted" });
+    let namespace = json!({ "name": "strict", "labels": labels });
+    let account = json!({ "name": "capo-manager" });
+    let pod = &deployment["spec"]["template"]["spec"];
+    for object in [
+        json!({ "apiVersion": "v1", "kind": "Namespace", "metadata": namespace }),
+        json!({ "apiVersion": "v1", "kind": "ServiceAccount", "metadata": account }),
+        json!({ "apiVersion": "v1", "kind": "Pod", "metadata": account, "spec": pod }),
+    ] {
+        plane.apply_in("strict", &object.to_string()).await.unwrap();
+    }
+}
+
+/// It has a control plane of its own, with no operator, webhook or Cluster API.
+#[tokio::test]
+async fn status_shows_follows_and_waits() {
+    let plane = ControlPlane::start().await.unwrap();
+    let manifests = succeeds(&mut plimsoll("manifests --controllers=openstack")).await;
+    for crd in manifests.split("\n---\n").filter(|it| it.starts_with("apiVersion: apiextensions")) {
+        plane.apply(crd).await.unwrap();
+    }
+    let status = |flags: &str| {
+        let mut command = plimsoll(&format!("status {flags}"));
+        command.env("KUBECONFIG", plane.kubeconfig());
+        command
+    };
+    assert!(succeeds(&mut status("")).await.starts_with("there are no OpenStack clusters"));
+    fails(&mut status("osc/prod"), "there is no OpenStackCluster/prod in namespace default").await;
+
+    let namespace = plane.create_namespace("team").await.unwrap();
+    let watching = Running::start(&mut status("-A --watch"));
+    let waiting = Running::start(&mut status(&format!("-n {namespace} osc/prod --wait -o json")));
+    let cluster = "apiVersion: infrastructure.cluster.x-k8s.io/v1beta2
+kind: OpenStackCluster
+metadata: { name: prod }
+spec: { identityRef: { name: clouds, cloudName: lab } }";
+    plane.apply_in(&namespace, cluster).await.unwrap();
+    watching.until("out", &format!("OpenStackCluster/prod in {namespace}  Not yet examined")).await;
+
+    let kind =
+        GroupVersionKind::gvk("infrastructure.cluster.x-k8s.io", "v1beta2", "OpenStackCluster");
+    let clusters = Api::<DynamicObject>::namespaced_with(
+        plane.client().unwrap(),
+        &namespace,
+        &ApiResource::from_gvk(&kind),
+    );
+    let report = async |kind: &str, message: &str| {
+        let condition = json!({
+            "type": kind, "status": "True", "reason": kind, "message": message,
+            "observedGeneration": 1, "lastTransitionTime": "2026-01-01T00:00:00Z",
+        });
+        let patch = Patch::Merge(json!({ "status": { "conditions": [condition] } }));
+        clusters.patch_status("prod", &PatchParams::default(), &patch).await.unwrap();
+    };
+    report("Degraded", "credentials: refused").await;
+    watching.until("out", "Degraded\n   credentials: refused\n").await;
+    let late = Running::start(&mut status("-A --wait --timeout=1s")).end().await;
+    assert!(late.status.code() == Some(2) && late.out.contains("credentials: refused"), "{late:?}");
+
+    report("Ready", "").await;
+    let ended = waiting.end().await;
+    assert!(ended.status.success(), "{ended:?}");
+    let expected = json!({ "items": [{
+        "kind": "OpenStackCluster", "namespace": namespace, "name": "prod",
+        "state": "Ready", "ready": true, "causes": [], "children": [],
+    }]});
+    assert_eq!(serde_json::from_str::<Value>(&ended.out).unwrap(), expected);
+
+    clusters.delete("prod", &Default::default()).await.unwrap();
+    watching.until("out", "---\nthere are no OpenStack clusters").await;
+    assert!(!watching.read("out").contains('\x1b'));
+}

@@ -1,0 +1,4 @@
+//! Tests of the built program, against a real apiserver.
+#![cfg(test)]
+
+mod cli;
