@@ -11,3 +11,5 @@ pub use certificates::CertificateAuthority;
 pub use control_plane::{AuditEntry, ControlPlane, WatchProxy};
 pub use ports::free_port;
 pub use tether::{ScratchDir, Tethered};
+
+pub mod openstack;
