@@ -67,7 +67,12 @@ impl Catalog {
             };
             roots.extend(root.map(|root| (service, root)));
         }
-        if !roots.is_empty() {
+        // Overrides alone do not excuse a region that the cloud does not have.
+        let overridden = |service| matches!(credentials.endpoints[service], Endpoint::Override(_));
+        let all_overridden = Service::ALL
+            .iter()
+            .all(|service| overridden(service) || self.addresses(*service).next().is_none());
+        if !roots.is_empty() && (in_region || all_overridden) {
             return Ok((region.to_owned(), roots));
         }
         let message = if in_region {

@@ -67,7 +67,9 @@ pub(super) fn is_absent(service: Service, reply: &Reply) -> bool {
     let kind = Fault::read(&reply.body).filter(names_a_resource).map(|fault| fault.kind);
     match service {
         Service::Compute | Service::Volume => kind.is_some_and(|kind| kind == "itemNotFound"),
-        Service::Network => kind.is_some_and(|kind| kind.starts_with(char::is_uppercase)),
+        Service::Network => {
+            kind.is_some_and(|kind| kind.contains("NotFound") && kind != "itemNotFound")
+        }
         Service::LoadBalancer => kind.is_some_and(|kind| kind == "faultstring"),
         // Glance's errors have no shape of their own, and may be JSON, HTML or plain text.
         Service::Image => String::from_utf8_lossy(&reply.body).contains("No image found with ID"),

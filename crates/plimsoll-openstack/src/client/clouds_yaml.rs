@@ -73,12 +73,21 @@ impl Entry {
             duplicate_keys: DuplicateKeyPolicy::LastWins,
             non_finite_float_policy: NonFiniteFloatPolicy::AsString,
             null_as_string: true,
+            // Aliases can make a small file large. Many clouds sharing one anchor are no sign of it.
+            budget: serde_saphyr::budget! {
+                max_total_scalar_bytes: 4 * SIZE_LIMIT,
+                enforce_alias_anchor_ratio: false,
+            },
         };
         let mut search = Search { cloud, found: None, others: BTreeSet::new() };
-        serde_saphyr::with_deserializer_from_str_with_options(&text, options, |yaml| {
+        let read = serde_saphyr::with_deserializer_from_str_with_options(&text, options, |yaml| {
             Level::File(&mut search).deserialize(yaml)
-        })
-        .map_err(|error| unreadable(&error))?;
+        });
+        match read {
+            // Templates leave a `---` at the end, and gophercloud stops reading there.
+            Err(Error::MultipleDocuments { .. }) if search.found.is_some() => {}
+            read => read.map_err(|error| unreadable(&error))?,
+        }
 
         let Some(entry) = search.found else {
             let others = listed(search.others.iter().map(String::as_str));
@@ -114,11 +123,12 @@ impl Entry {
 
 /// The parser's own messages can quote the file, so only the line and the kind of error are used.
 fn unreadable(error: &Error) -> Failure {
-    let problem = match error.without_snippet() {
+    let problem = match error {
+        Error::AliasError { error, .. } => return unreadable(error),
         Error::Budget { .. }
         | Error::AliasReplayLimitExceeded { .. }
         | Error::AliasReplayStackDepthExceeded { .. } => "is too deeply nested or too repetitive",
-        Error::MultipleDocuments { .. } => "has more than one YAML document",
+        Error::MultipleDocuments { .. } => "starts a second YAML document, which is not read",
         Error::UnknownAnchor { .. } => {
             "refers to an unknown anchor (quote a value that starts with *)"
         }

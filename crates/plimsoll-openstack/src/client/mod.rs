@@ -16,6 +16,8 @@ pub(crate) mod reason;
 mod service;
 mod session;
 mod sessions;
+#[cfg(test)]
+mod tests;
 mod tokens;
 mod transport;
 mod trust;
