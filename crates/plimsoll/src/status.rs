@@ -97,6 +97,7 @@ impl Status {
         let deadline = Instant::now() + self.timeout;
         let mut changes = source.follow();
         let mut shown = String::new();
+        let mut in_outage = false;
         loop {
             let ready = self.wait && !trees.is_empty() && trees.iter().all(Node::is_all_ready);
             let over = ready || self.wait && Instant::now() >= deadline;
@@ -119,9 +120,12 @@ impl Status {
                 false => Some(changes.next().await),
             };
             match change {
-                Some(Ok(forest)) => trees = self.select(forest),
-                Some(Err(error)) => note(&format!("this view may be out of date: {error}")),
-                None => {}
+                Some(Ok(forest)) => (trees, in_outage) = (self.select(forest), false),
+                Some(Err(error)) if !in_outage => {
+                    note(&format!("this view may be out of date: {error}"));
+                    in_outage = true;
+                }
+                _ => {}
             }
         }
     }
