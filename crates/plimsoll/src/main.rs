@@ -4,6 +4,7 @@ mod controllers;
 mod manifests;
 mod output;
 mod run;
+mod sim;
 mod status;
 
 use std::{io::Write, process::ExitCode};
@@ -26,6 +27,9 @@ enum Command {
     Manifests(manifests::Manifests),
     /// Show each cluster's objects, with the root cause of each problem
     Status(status::Status),
+    /// Serve a simulated cloud that any client can use
+    #[command(subcommand)]
+    Sim(sim::Sim),
 }
 
 #[tokio::main]
@@ -42,6 +46,7 @@ async fn main() -> ExitCode {
         Command::Run(command) => command.execute().await,
         Command::Manifests(command) => command.execute(),
         Command::Status(command) => command.execute().await,
+        Command::Sim(command) => command.execute().await,
     };
     result.unwrap_or_else(|error| {
         let _ = writeln!(std::io::stderr(), "error: {}", output::printable(&format!("{error:#}")));

@@ -13,7 +13,9 @@ use kube::{
     api::{ApiResource, DynamicObject, GroupVersionKind, Patch, PatchParams},
 };
 use plimsoll_kube::manifests::{self, Placement};
-use plimsoll_lab::{CertificateAuthority, ControlPlane, ScratchDir, Tethered, free_port};
+use plimsoll_lab::{
+    CertificateAuthority, ControlPlane, ScratchDir, Tethered, free_port, openstack::Probe,
+};
 use serde_json::{Value, json};
 use tokio::time::{sleep, timeout};
 
@@ -310,4 +312,23 @@ spec: { identityRef: { name: clouds, cloudName: lab } }";
     clusters.delete("prod", &Default::default()).await.unwrap();
     watching.until("out", "---\nthere are no OpenStack clusters").await;
     assert!(!watching.read("out").contains('\x1b'));
+}
+
+#[tokio::test]
+async fn the_simulator_serves_until_a_signal_and_spares_a_real_clouds_yaml() {
+    let dir = ScratchDir::new().unwrap();
+    let file = dir.path().join("new/clouds.yaml");
+    let mut command = plimsoll("sim openstack --listen=127.0.0.1:0 --dir");
+    command.arg(dir.path().join("new"));
+    for _start in 0..2 {
+        let mut sim = Running::start(&mut command);
+        sim.until("out", "clouds.yaml").await;
+        let probe = Probe::new(&fs::read_to_string(&file).unwrap(), "lab", None).unwrap();
+        assert_ne!(probe.project_id().await.unwrap(), "");
+        sim.child.terminate().unwrap();
+        assert!(sim.end().await.status.success());
+    }
+    fs::write(&file, "clouds: {}").unwrap();
+    fails(&mut command, "it is not ours to replace").await;
+    assert_eq!(fs::read_to_string(&file).unwrap(), "clouds: {}");
 }
