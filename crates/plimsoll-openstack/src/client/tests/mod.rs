@@ -4,6 +4,7 @@ mod credentials;
 mod login_schedule;
 mod real_cloud;
 mod scripted;
+mod simulated;
 mod tls;
 mod urls;
 

@@ -47,6 +47,18 @@ async fn a_token_that_was_issued_elsewhere_is_used_as_it_is() {
     permanent(with_token("expired").project().await, "OpenStackAuthenticationFailed");
 }
 
+/// Not part of [`conforms`]: the simulator words such a 404 as it does a missing resource.
+#[tokio::test]
+async fn a_url_that_a_service_does_not_route_is_no_proof_of_absence() {
+    let Some(credentials) = real_cloud() else { return };
+    let session = open(&credentials);
+    for service in Service::ALL {
+        if session.offers(service).await.unwrap() {
+            transient(session.get(service, &["unrouted", NO_SUCH_ID]).await, "CloudUnavailable");
+        }
+    }
+}
+
 #[derive(Debug, PartialEq, Deserialize)]
 struct Identified {
     id: String,
@@ -80,7 +92,6 @@ pub(super) async fn conforms(credentials: &Credentials) {
             let path = [path, &[NO_SUCH_ID]].concat();
             assert_eq!(session.send(service, Method::DELETE, &path, &[], None).await, Ok(None));
         }
-        transient(session.get(service, &["unrouted", NO_SUCH_ID]).await, "CloudUnavailable");
     }
 
     for (service, key) in [(Compute, "flavors"), (Image, "images")] {
