@@ -171,32 +171,40 @@ impl Probe {
         let mut inventory = BTreeSet::new();
         let mut default_group = None;
         for (kind, service, path) in HOLDINGS {
-            // A cloud need not have the service, or the extension.
-            if self.endpoint(&self.session().await?, service).is_none()
-                || (service == Service::Network
-                    && self.get(service, &format!("{path}?limit=1")).await?.status == 404)
-            {
+            if !self.offers(service, path).await? {
                 continue;
             }
-            for doc in self.list(service, path).await? {
-                if kind == "security-group" && doc["name"] == "default" {
-                    default_group =
-                        default_group.or(owned(&doc, &project).then(|| doc["id"].clone()));
-                } else if owned(&doc, &project)
-                    && doc
-                        .get("security_group_id")
-                        .is_none_or(|id| Some(id) != default_group.as_ref())
-                {
-                    inventory.insert(item(kind, &doc));
-                    if kind == "pool" {
-                        let members = format!("{path}/{}/members", doc.id());
-                        let members = self.list(service, &members).await?;
+            for doc in self.list(service, path).await?.iter().filter(|doc| owned(doc, &project)) {
+                match kind {
+                    "security-group" if doc["name"] == "default" => {
+                        default_group = Some(doc.id().to_owned());
+                        continue;
+                    }
+                    "security-group-rule"
+                        if doc.given("security_group_id") == default_group.as_deref() =>
+                    {
+                        continue;
+                    }
+                    "pool" => {
+                        let members =
+                            self.list(service, &format!("{path}/{}/members", doc.id())).await?;
                         inventory.extend(members.iter().map(|member| item("member", member)));
                     }
+                    _ => {}
                 }
+                inventory.insert(item(kind, doc));
             }
         }
         Ok(inventory)
+    }
+
+    /// A cloud need not have every service, nor Neutron every extension.
+    async fn offers(&self, service: Service, path: &str) -> Result<bool> {
+        if self.endpoint(&self.session().await?, service).is_none() {
+            return Ok(false);
+        }
+        Ok(service != Service::Network
+            || self.get(service, &format!("{path}?limit=1")).await?.status != 404)
     }
 
     async fn call(

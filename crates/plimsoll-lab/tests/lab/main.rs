@@ -3,6 +3,8 @@
 
 mod cluster_api;
 mod control_plane;
+mod openstack_conformance;
+mod openstack_faults;
 mod tether;
 mod wait;
 mod watch_proxy;

@@ -17,7 +17,7 @@ use resources::{LOAD_BALANCER, MEMBER, POOL, RESOURCES, Resource};
 const STATUS: &str = "provisioning_status";
 /// The note, on every resource, of the load balancer that it belongs to.
 const BALANCER: &str = "_balancer";
-const LATEST_MINOR: u32 = 28;
+const LATEST_MINOR: u32 = 30;
 
 pub(super) fn handle(cloud: &mut Cloud, request: &Request) -> Result {
     let route = request.route();
