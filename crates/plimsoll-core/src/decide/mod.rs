@@ -1,0 +1,140 @@
+//! The one function that turns outcomes into status.
+
+mod causes;
+mod findings;
+mod judge;
+#[cfg(test)]
+mod tests;
+mod waits;
+mod window;
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+use crate::condition::{self, Condition, PAUSED, SUMMARIES, Truth};
+use crate::{Intent, Part, Pass};
+use findings::Finding;
+use judge::{Answer, Judge};
+use waits::Waits;
+use window::Window;
+
+/// What stays the same for every object of a kind.
+#[derive(Clone, Debug)]
+pub struct Rules {
+    parts: Vec<Part>,
+    window: Duration,
+    resync: Duration,
+}
+
+impl Rules {
+    /// `parts` lists all that the kind can have; conditions that neither they nor the summaries
+    /// name belong to others, and are kept. `window` is how long a transient failure stays quiet,
+    /// and `resync` the longest time between two passes.
+    pub fn new(parts: &[Part], window: Duration, resync: Duration) -> Self {
+        Self { parts: parts.to_vec(), window, resync }
+    }
+
+    fn is_optional(&self, label: &str) -> bool {
+        self.parts.iter().any(|part| part.label == label && part.optional)
+    }
+
+    fn owns(&self, kind: &str) -> bool {
+        SUMMARIES.contains(&kind) || self.parts.iter().any(|part| part.condition == Some(kind))
+    }
+}
+
+/// What one process remembers of one object between passes. It starts as the default, and
+/// losing it is safe.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Memory {
+    has_read_status: bool,
+    window: Option<Window>,
+    waits: Waits,
+}
+
+/// The status of an object after a pass, and when to look again.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Verdict {
+    /// The whole new list, other controllers' conditions included.
+    pub conditions: Vec<Condition>,
+    /// Whether this pass found every essential part done, which sets the latch.
+    pub complete: bool,
+    /// The delay before the next pass, unless an input changes first.
+    pub next_try: Duration,
+    /// To be handed to the next call.
+    pub memory: Memory,
+}
+
+/// Applies the status rules to one pass. Pure: equal arguments give an equal verdict.
+pub fn decide(
+    rules: &Rules,
+    previous: &[Condition],
+    mut memory: Memory,
+    pass: &Pass,
+    now: Timestamp,
+) -> Verdict {
+    let stamp = |kind: &str, answer: Answer| answer.stamp(kind, previous, pass.generation, now);
+    if !std::mem::replace(&mut memory.has_read_status, true) {
+        memory.window = Window::inherit(rules, previous, now);
+    }
+    if pass.intent == Intent::Pause {
+        let paused = stamp(PAUSED, Answer::plain(Truth::True, "Paused"));
+        let mut conditions = previous.to_vec();
+        match conditions.iter_mut().find(|condition| condition.kind == PAUSED) {
+            Some(slot) => *slot = paused,
+            None => conditions.push(paused),
+        }
+        memory.waits = Waits::default();
+        return Verdict { conditions, complete: false, next_try: rules.resync, memory };
+    }
+
+    let findings = findings::gather(&rules.parts, previous, pass);
+    memory.window = Window::advance(memory.window.take(), rules, &findings, now);
+    memory.waits.advance(&findings, now);
+
+    let judge = Judge { previous, pass, findings: &findings, memory: &memory, now };
+    let ours = judge.answers().into_iter().map(|(kind, answer)| stamp(kind, answer));
+    let mut conditions: Vec<Condition> = ours.collect();
+    for other in previous.iter().filter(|condition| !rules.owns(&condition.kind)) {
+        if condition::find(&conditions, &other.kind).is_none() {
+            conditions.push(other.clone());
+        }
+    }
+    let (complete, next_try) =
+        (judge.is_complete(), next_try(rules, pass, &findings, &memory, now));
+    Verdict { conditions, complete, next_try, memory }
+}
+
+fn next_try(
+    rules: &Rules,
+    pass: &Pass,
+    findings: &[Finding<'_>],
+    memory: &Memory,
+    now: Timestamp,
+) -> Duration {
+    let mut soonest = pass.fresh_for.map_or(rules.resync, |fresh| fresh.min(rules.resync));
+    let mut earliest_allowed = Duration::ZERO;
+    for finding in findings {
+        let rechecks = finding.faults.iter().filter_map(|why| why.delay());
+        let looks =
+            finding.waits.iter().filter_map(|it| memory.waits.next_look(finding.part, it, now));
+        soonest = rechecks.chain(looks).fold(soonest, Duration::min);
+        for blip in &finding.blips {
+            let backoff = memory.window.as_ref().map(|window| window.backoff(rules, now));
+            soonest = soonest.min(backoff.unwrap_or(soonest));
+            earliest_allowed = earliest_allowed.max(blip.delay().unwrap_or_default());
+        }
+    }
+    soonest.max(earliest_allowed)
+}
+
+/// Zero if the clock went backwards.
+fn elapsed(from: Timestamp, to: Timestamp) -> Duration {
+    to.duration_since(from).try_into().unwrap_or_default()
+}
+
+fn after(start: Timestamp, delay: Duration) -> Timestamp {
+    start.checked_add(delay).unwrap_or(Timestamp::MAX)
+}
