@@ -6,11 +6,11 @@
 
 #![warn(missing_docs)]
 
-pub mod mutability;
 pub mod check;
 pub mod condition;
 mod decide;
 pub mod graph;
+pub mod mutability;
 mod outcome;
 mod pass;
 

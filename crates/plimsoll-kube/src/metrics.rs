@@ -1,13 +1,17 @@
 //! The one metrics registry of a process.
 
+use std::any::Any;
 use std::sync::Arc;
 
-use parking_lot::RwLock;
+use parking_lot::{Mutex, RwLock};
 use prometheus_client::registry::{Metric, Registry};
 
 /// What `/metrics` serves. Clones share one registry.
 #[derive(Clone, Debug, Default)]
-pub struct Metrics(Arc<RwLock<Registry>>);
+pub struct Metrics {
+    registry: Arc<RwLock<Registry>>,
+    shared: Arc<Mutex<Vec<Box<dyn Any + Send>>>>,
+}
 
 impl Metrics {
     /// Adds a metric, which the caller goes on updating through a clone.
@@ -15,14 +19,24 @@ impl Metrics {
     /// Register each name once. The registry appends `_total` to a counter's name and a full stop
     /// to `help`.
     pub fn register(&self, name: impl Into<String>, help: impl Into<String>, metric: impl Metric) {
-        self.0.write().register(name, help, metric);
+        self.registry.write().register(name, help, metric);
+    }
+
+    /// The process's one `T`, for metrics that several controllers feed. The first caller makes it.
+    pub(crate) fn shared<T: Any + Clone + Send>(&self, make: impl FnOnce() -> T) -> T {
+        let mut shared = self.shared.lock();
+        shared.iter().find_map(|it| it.downcast_ref::<T>().cloned()).unwrap_or_else(|| {
+            let made = make();
+            shared.push(Box::new(made.clone()));
+            made
+        })
     }
 
     /// The current values, in the OpenMetrics text format.
     pub fn encode(&self) -> String {
         let mut text = String::new();
         // Writing to a String cannot fail.
-        let _ = prometheus_client::encoding::text::encode(&mut text, &self.0.read());
+        let _ = prometheus_client::encoding::text::encode(&mut text, &self.registry.read());
         text
     }
 }

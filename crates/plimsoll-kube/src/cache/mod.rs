@@ -1,0 +1,188 @@
+//! One watch per kind, shared by every controller of an operator.
+
+mod store;
+mod stored;
+mod write;
+
+use std::pin::pin;
+use std::sync::Arc;
+
+use futures::StreamExt;
+use kube::api::ObjectMeta;
+use kube::runtime::{WatchStreamExt, watcher};
+use kube::{Api, Client, Resource};
+use parking_lot::Mutex;
+use plimsoll_core::{Failure, Impact, Outcome};
+use tokio::sync::{SetOnce, mpsc};
+
+use crate::{Error, Inputs, Runtime};
+use store::{Store, Topic};
+pub(crate) use stored::Stored;
+pub use stored::{Key, Kind};
+pub(crate) use write::{Unwritten, failure};
+
+/// The objects of one kind. Clones share one store, which [`Cache::watch`] fills.
+pub struct Cache<K>(Arc<Shared<K>>);
+
+struct Shared<K> {
+    client: Client,
+    namespace: Option<String>,
+    store: Mutex<Store<K>>,
+    filled: SetOnce<()>,
+}
+
+impl<K> Clone for Cache<K> {
+    fn clone(&self) -> Self {
+        Self(Arc::clone(&self.0))
+    }
+}
+
+impl<K: Kind> Cache<K> {
+    /// Objects with the same value for `group_label` form a group; see [`Cache::group`].
+    pub fn new(runtime: &Runtime, group_label: Option<&'static str>) -> Self {
+        Self(Arc::new(Shared {
+            client: runtime.client.clone(),
+            namespace: runtime.settings.namespace.clone(),
+            store: Mutex::new(Store::new(group_label)),
+            filled: SetOnce::new(),
+        }))
+    }
+
+    fn api(&self, namespace: Option<&str>) -> Api<Stored<K>> {
+        match namespace {
+            Some(namespace) => Api::namespaced_with(self.0.client.clone(), namespace, &()),
+            None => Api::all(self.0.client.clone()),
+        }
+    }
+
+    /// Keeps the cache current for as long as it is polled. It returns only if we may not list
+    /// the kind at all. A kind that is not installed has no objects.
+    pub async fn watch(&self) -> Error {
+        let api = self.api(self.0.namespace.as_deref());
+        let mut events = pin!(watcher(api, watcher::Config::default()).default_backoff());
+        let mut last_problem = String::new();
+        while let Some(event) = events.next().await {
+            let mut store = self.0.store.lock();
+            match event {
+                Ok(watcher::Event::Init) => store.list_begins(),
+                Ok(watcher::Event::InitApply(object)) => store.listed(object),
+                Ok(watcher::Event::InitDone) => {
+                    store.list_ends();
+                    last_problem.clear();
+                    let _ = self.0.filled.set(());
+                }
+                Ok(watcher::Event::Apply(object)) => store.watched(object),
+                Ok(watcher::Event::Delete(object)) => store.watched_deletion(&object),
+                Err(error) => {
+                    let kind = K::kind(&());
+                    match refusal(&error) {
+                        Some(status) if status.is_not_found() => drop(self.0.filled.set(())),
+                        Some(status) if status.is_forbidden() && !self.0.filled.initialized() => {
+                            return lacks_rights(&status.message);
+                        }
+                        _ => {}
+                    }
+                    if std::mem::replace(&mut last_problem, error.to_string()) != last_problem {
+                        tracing::warn!(%kind, error = last_problem, "cannot watch; will try again");
+                    }
+                }
+            }
+        }
+        Error::new(format!("the watch on {} ended", K::plural(&())))
+    }
+
+    /// Resolves once the first list is in.
+    pub async fn filled(&self) {
+        self.0.filled.wait().await;
+    }
+
+    /// One object. It fails if the object exists but cannot be decoded.
+    pub fn get(&self, inputs: &Inputs, key: &Key) -> Result<Option<Arc<K>>, Failure> {
+        let mut store = self.0.store.lock();
+        store.readers.add(Topic::Object(key.clone()), inputs);
+        store.get(key).map(|entry| readable(entry.object.clone())).transpose()
+    }
+
+    /// Every object of a namespace. The reader is woken by arrivals, departures and new specs.
+    pub fn all(&self, inputs: &Inputs, namespace: &str) -> Result<Vec<Arc<K>>, Failure> {
+        let mut store = self.0.store.lock();
+        store.readers.add(Topic::Namespace(namespace.into()), inputs);
+        store.in_namespace(namespace).cloned().map(readable).collect()
+    }
+
+    /// The names in a group, which is keyed by namespace and label value.
+    pub fn group(&self, inputs: &Inputs, group: &Key) -> Vec<String> {
+        self.follow_group(inputs, group);
+        let store = self.0.store.lock();
+        let members = store.in_namespace(&group.namespace).map(Resource::meta);
+        let members = members.filter(|meta| store.group_of(meta).as_ref() == Some(group));
+        members.filter_map(|meta| meta.name.clone()).collect()
+    }
+
+    /// Wakes the reader when an object joins or leaves a group.
+    pub fn follow_group(&self, inputs: &Inputs, group: &Key) {
+        self.0.store.lock().readers.add(Topic::Group(group.clone()), inputs);
+    }
+
+    /// The steps that this process's last pass over an object left unfinished: none if it is
+    /// settled. `None` until a pass has examined its current generation.
+    ///
+    /// An owner reports these as its own, so that the two statuses cannot contradict each other.
+    pub fn unfinished(&self, inputs: &Inputs, object: &K) -> Option<Vec<Outcome>> {
+        let (key, mut store) = (Key::of(object.meta()), self.0.store.lock());
+        store.readers.add(Topic::Object(key.clone()), inputs);
+        // The facts in an older version may not be those that the pass found.
+        let same_version =
+            |meta: &ObjectMeta| meta.resource_version == object.meta().resource_version;
+        let (generation, outcomes) =
+            store.get(&key).filter(|it| same_version(it.object.meta()))?.unfinished.clone()?;
+        (Some(generation) == object.meta().generation).then_some(outcomes)
+    }
+
+    pub(crate) fn publish(&self, meta: &ObjectMeta, unfinished: Vec<Outcome>) {
+        let (key, mut store) = (Key::of(meta), self.0.store.lock());
+        let new = Some((meta.generation.unwrap_or_default(), unfinished));
+        let entry = store.get(&key).filter(|entry| entry.object.meta().uid == meta.uid);
+        if let Some(entry) = entry.filter(|entry| entry.unfinished != new) {
+            entry.unfinished = new;
+            store.readers.wake(&Topic::Object(key));
+        }
+    }
+
+    pub(crate) fn stored(&self, key: &Key) -> Option<Stored<K>> {
+        self.0.store.lock().get(key).map(|entry| entry.object.clone())
+    }
+
+    /// The keys of all present objects, then the key of each that changes. For the one driver.
+    pub(crate) fn changes(&self) -> mpsc::UnboundedReceiver<Key> {
+        let (sender, receiver) = mpsc::unbounded_channel();
+        let mut store = self.0.store.lock();
+        store.keys().for_each(|key| drop(sender.send(key.clone())));
+        store.driver = Some(sender);
+        receiver
+    }
+}
+
+fn readable<K: Kind>(object: Stored<K>) -> Result<Arc<K>, Failure> {
+    match object {
+        Stored::Readable(object) => Ok(object),
+        Stored::Unreadable(object) => Err(unreadable::<K>(&object.metadata, &object.problem)),
+    }
+}
+
+pub(crate) fn unreadable<K: Kind>(meta: &ObjectMeta, problem: &str) -> Failure {
+    let message = format!("{} {} cannot be read: {problem}", K::kind(&()), Key::of(meta));
+    Failure::permanent("Unreadable", message).with_impact(Impact::Unseen)
+}
+
+/// The apiserver's answer, if it refused the list that begins a watch.
+pub(crate) fn refusal(error: &watcher::Error) -> Option<&kube::core::Status> {
+    match error {
+        watcher::Error::InitialListFailed(kube::Error::Api(status)) => Some(status),
+        _ => None,
+    }
+}
+
+pub(crate) fn lacks_rights(message: &str) -> Error {
+    Error::new(format!("{message}; apply the RBAC that `plimsoll manifests` prints"))
+}

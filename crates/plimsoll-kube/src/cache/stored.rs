@@ -1,0 +1,145 @@
+//! An object as the apiserver sent it, whether or not our types can read it.
+
+use std::borrow::Cow;
+use std::fmt::{self, Debug};
+use std::sync::Arc;
+
+use kube::Resource;
+use kube::api::ObjectMeta;
+use kube::core::DynamicResourceScope;
+use serde::de::{DeserializeOwned, Error as _};
+use serde::{Deserialize, Deserializer, Serialize};
+use serde_json::Value;
+
+/// A kind that can be cached.
+pub trait Kind:
+    Resource<DynamicType = ()> + Clone + Debug + PartialEq + DeserializeOwned + Send + Sync + 'static
+{
+}
+
+impl<K> Kind for K where
+    K: Resource<DynamicType = ()>
+        + Clone
+        + Debug
+        + PartialEq
+        + DeserializeOwned
+        + Send
+        + Sync
+        + 'static
+{
+}
+
+/// An object's namespace, which is empty if its kind has none, and its name.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Key {
+    pub namespace: String,
+    pub name: String,
+}
+
+impl Key {
+    pub fn new(namespace: &str, name: &str) -> Self {
+        Self { namespace: namespace.into(), name: name.into() }
+    }
+
+    pub fn of(meta: &ObjectMeta) -> Self {
+        Self::beside(meta, meta.name.as_deref().unwrap_or_default())
+    }
+
+    /// The object called `name` in the same namespace as `meta`.
+    pub fn beside(meta: &ObjectMeta, name: &str) -> Self {
+        Self::new(meta.namespace.as_deref().unwrap_or_default(), name)
+    }
+}
+
+impl fmt::Display for Key {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let separator = if self.namespace.is_empty() { "" } else { "/" };
+        write!(f, "{}{separator}{}", self.namespace, self.name)
+    }
+}
+
+/// Like kube's `DeserializeGuard`, but it names the bad field, and keeps the status so that the
+/// problem can be reported there.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Stored<K> {
+    Readable(Arc<K>),
+    Unreadable(Arc<Unreadable>),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Unreadable {
+    pub metadata: ObjectMeta,
+    #[serde(default)]
+    pub status: Value,
+    #[serde(skip)]
+    pub problem: String,
+}
+
+impl<K: Kind> Stored<K> {
+    /// Resource versions of one kind are ordered; zero stands for one that is not a number.
+    pub(crate) fn version(&self) -> u128 {
+        self.meta().resource_version.as_deref().and_then(|it| it.parse().ok()).unwrap_or_default()
+    }
+
+    /// Whether only what our types leave out has changed since `older`.
+    pub(crate) fn means_the_same_as(&self, older: &Self) -> bool {
+        let mut rewound = self.clone();
+        rewound.meta_mut().resource_version.clone_from(&older.meta().resource_version);
+        rewound == *older
+    }
+}
+
+impl<'de, K: Kind> Deserialize<'de> for Stored<K> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let mut object = Value::deserialize(deserializer)?;
+        // These two are often larger than all the rest.
+        if let Some(Value::Object(meta)) = object.get_mut("metadata") {
+            meta.remove("managedFields");
+            if let Some(Value::Object(annotations)) = meta.get_mut("annotations") {
+                annotations.remove("kubectl.kubernetes.io/last-applied-configuration");
+            }
+        }
+        match serde_path_to_error::deserialize(&object) {
+            Ok(typed) => Ok(Self::Readable(Arc::new(typed))),
+            Err(error) => {
+                let rest = Unreadable::deserialize(&object).map_err(D::Error::custom)?;
+                Ok(Self::Unreadable(Arc::new(Unreadable { problem: error.to_string(), ..rest })))
+            }
+        }
+    }
+}
+
+impl<K: Kind> Resource for Stored<K> {
+    type DynamicType = ();
+    type Scope = DynamicResourceScope;
+
+    fn kind((): &()) -> Cow<'_, str> {
+        K::kind(&())
+    }
+
+    fn group((): &()) -> Cow<'_, str> {
+        K::group(&())
+    }
+
+    fn version((): &()) -> Cow<'_, str> {
+        K::version(&())
+    }
+
+    fn plural((): &()) -> Cow<'_, str> {
+        K::plural(&())
+    }
+
+    fn meta(&self) -> &ObjectMeta {
+        match self {
+            Self::Readable(object) => object.meta(),
+            Self::Unreadable(object) => &object.metadata,
+        }
+    }
+
+    fn meta_mut(&mut self) -> &mut ObjectMeta {
+        match self {
+            Self::Readable(object) => Arc::make_mut(object).meta_mut(),
+            Self::Unreadable(object) => &mut Arc::make_mut(object).metadata,
+        }
+    }
+}

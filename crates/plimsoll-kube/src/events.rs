@@ -1,0 +1,86 @@
+//! Kubernetes Events, sent in the background so that no pass waits for one.
+
+use k8s_openapi::api::core::v1::ObjectReference;
+use k8s_openapi::api::events::v1::Event;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
+use kube::api::{ObjectMeta, PostParams};
+use kube::{Api, Client};
+use tokio::sync::mpsc;
+
+use crate::Kind;
+
+/// Events are a courtesy: beyond this backlog they are logged and dropped.
+const BACKLOG: usize = 1024;
+/// The apiserver's limit, in bytes.
+const NOTE_LIMIT: usize = 1024;
+
+/// Records events about one object, and logs them.
+///
+/// kube's recorder folds events that share a reason into one, whatever they say. Ours mark
+/// changes and never repeat in a loop, so each is kept.
+#[derive(Clone, Debug)]
+pub struct Events {
+    queue: mpsc::Sender<Event>,
+    about: ObjectReference,
+}
+
+impl Events {
+    pub(crate) fn new<K: Kind>(queue: mpsc::Sender<Event>, meta: &ObjectMeta) -> Self {
+        let about = ObjectReference {
+            api_version: Some(K::api_version(&()).into()),
+            kind: Some(K::kind(&()).into()),
+            name: meta.name.clone(),
+            namespace: meta.namespace.clone(),
+            uid: meta.uid.clone(),
+            ..ObjectReference::default()
+        };
+        Self { queue, about }
+    }
+
+    /// Something was done.
+    pub fn normal(&self, reason: &str, note: &str) {
+        tracing::info!(reason, "{}", note.replace(char::is_control, " "));
+        self.record("Normal", reason, note);
+    }
+
+    /// Something is, or was, wrong.
+    pub fn warning(&self, reason: &str, note: &str) {
+        tracing::warn!(reason, "{}", note.replace(char::is_control, " "));
+        self.record("Warning", reason, note);
+    }
+
+    fn record(&self, kind: &str, reason: &str, note: &str) {
+        let _ = self.queue.try_send(Event {
+            metadata: ObjectMeta {
+                generate_name: self.about.name.as_ref().map(|name| format!("{name}-")),
+                namespace: Some(self.about.namespace.clone().unwrap_or_else(|| "default".into())),
+                ..ObjectMeta::default()
+            },
+            type_: Some(kind.into()),
+            reason: Some(reason.into()),
+            note: Some(note[..note.floor_char_boundary(NOTE_LIMIT)].into()),
+            action: Some("Reconcile".into()),
+            regarding: Some(self.about.clone()),
+            event_time: Some(MicroTime(jiff::Timestamp::now())),
+            reporting_controller: Some("plimsoll".into()),
+            reporting_instance: Some("plimsoll".into()),
+            ..Event::default()
+        });
+    }
+}
+
+/// A queue, and the future that empties it until its last sender is dropped.
+pub(crate) fn queue(client: Client) -> (mpsc::Sender<Event>, impl Future<Output = ()>) {
+    let (sender, mut receiver) = mpsc::channel::<Event>(BACKLOG);
+    let sending = async move {
+        while let Some(event) = receiver.recv().await {
+            let namespace = event.metadata.namespace.as_deref().unwrap_or_default();
+            let events = Api::namespaced(client.clone(), namespace);
+            // A namespace that is being deleted takes no events, and that is no fault.
+            if let Err(error) = events.create(&PostParams::default(), &event).await {
+                tracing::debug!(%error, "an event was not recorded");
+            }
+        }
+    };
+    (sender, sending)
+}
