@@ -6,7 +6,6 @@ pub mod cluster_api;
 pub mod conditions;
 mod driver;
 mod error;
-mod error;
 mod events;
 mod inputs;
 pub mod manager;
