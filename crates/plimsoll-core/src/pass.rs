@@ -84,7 +84,7 @@ impl Pass {
         self.steps.push((part, outcome.into()));
     }
 
-    /// Adds a remark to the part's condition, for as long as that is True.
+    /// Adds a remark to the part's condition, or to `Ready` if it has none, while that is True.
     pub fn note(&mut self, part: Part, remark: impl AsRef<str>) {
         self.notes.push((part, crate::outcome::one_line(remark.as_ref())));
     }
@@ -102,6 +102,11 @@ impl Pass {
     /// Every step, in the order reported.
     pub fn steps(&self) -> &[(Part, Outcome)] {
         &self.steps
+    }
+
+    /// Whether every step of this part so far is done.
+    pub fn is_done_with(&self, part: Part) -> bool {
+        self.steps.iter().all(|(of, outcome)| of.label != part.label || *outcome == Outcome::Done)
     }
 
     /// Whether the pass ran to its end with every step done.

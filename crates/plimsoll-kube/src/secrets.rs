@@ -34,6 +34,11 @@ pub struct SecretData {
 }
 
 impl SecretData {
+    /// Which Secret it is.
+    pub fn key(&self) -> Key {
+        Key::of(&self.meta)
+    }
+
     /// The value of one key.
     pub fn get(&self, key: &str) -> Option<&[u8]> {
         self.data.get(key).map(|value| value.0.as_slice())

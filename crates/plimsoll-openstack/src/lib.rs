@@ -1,13 +1,15 @@
-//! Plimsoll.
+//! The Cluster API infrastructure provider for OpenStack.
+//!
+//! `api` and `admission` hold what users write. `client` speaks to a cloud, `cloud` shares its
+//! reads, `resources` describes each thing that is made there, and `controllers` puts them together.
 
-#[allow(dead_code)]
 mod admission;
-#[allow(dead_code, unused_imports)]
 mod api;
-
-#[allow(dead_code, unused_imports)]
 mod client;
-
+mod cloud;
+mod controllers;
 mod operator;
+mod resources;
+mod text;
 
 pub use operator::{Options, operator};

@@ -147,9 +147,15 @@ impl Judge<'_> {
         Answer::saying(status, "Deleting", causes::message(&all_causes(self.findings.iter())))
     }
 
+    fn all_well(&self) -> Answer {
+        let homeless = self.pass.notes.iter().filter(|(part, _)| part.condition.is_none());
+        let notes = homeless.map(|(part, remark)| Cause::new(*part, &Why::new("Ready", remark)));
+        Answer::saying(Truth::True, "Ready", causes::message(&notes.collect::<Vec<_>>()))
+    }
+
     fn ready(&self) -> Answer {
         if self.is_complete() {
-            return Answer::plain(Truth::True, "Ready");
+            return self.all_well();
         }
         let unexplained = |status| Answer::saying(status, "NotExamined", "not examined yet".into());
         let mut carried = self.carried(READY);
@@ -167,7 +173,7 @@ impl Judge<'_> {
             return answer;
         }
         if !self.pass.cut_short && !self.essentials().any(Finding::is_unexamined) {
-            return Answer::plain(Truth::True, "Ready");
+            return self.all_well();
         }
         match condition::find(self.previous, READY) {
             Some(old) if old.status == Truth::True => Answer::Held(old.clone()),

@@ -51,7 +51,12 @@ impl<T: Clone> Handle<T> {
 
     /// The resource, if it was observed to exist.
     pub fn found(&self) -> Option<T> {
-        self.lock().clone().flatten()
+        self.seen().flatten()
+    }
+
+    /// What was observed, or `None` if the node could not look.
+    pub fn seen(&self) -> Option<Option<T>> {
+        self.lock().clone()
     }
 
     /// The resource of a parent that is Present or Borrowed.
@@ -61,8 +66,7 @@ impl<T: Clone> Handle<T> {
 
     /// Brings a fact in status up to date. If the node could not look, the old fact stands.
     pub fn record<F>(&self, fact: &mut Option<F>, describe: impl FnOnce(T) -> F) {
-        let seen = self.lock().clone();
-        if let Some(seen) = seen {
+        if let Some(seen) = self.seen() {
             *fact = seen.map(describe);
         }
     }

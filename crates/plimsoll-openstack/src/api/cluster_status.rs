@@ -60,7 +60,11 @@ pub(crate) struct Initialization {
 }
 
 impl Initialization {
-    pub(super) fn is_provisioned(initialization: &Option<Self>) -> bool {
+    pub(crate) fn done() -> Option<Self> {
+        Some(Self { provisioned: Some(true) })
+    }
+
+    pub(crate) fn is_provisioned(initialization: &Option<Self>) -> bool {
         matches!(initialization, Some(Self { provisioned: Some(true) }))
     }
 }

@@ -7,8 +7,9 @@ use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
 use super::{
-    Address, BlockDevice, IdentityRef, ImageParam, PoolRef, Port, Resolved, Resources, RootVolume,
-    SchedulerHint, SecretRef, SecurityGroupParam, ServerGroupParam, ServerMetadata,
+    Address, BlockDevice, IdentityRef, ImageParam, Initialization, PoolRef, Port, Resolved,
+    Resources, RootVolume, SchedulerHint, SecretRef, SecurityGroupParam, ServerGroupParam,
+    ServerMetadata,
 };
 
 /// The server that should exist.
@@ -87,6 +88,8 @@ pub(crate) struct OpenStackServerStatus {
     /// Whether the server is active.
     #[serde(default)]
     pub ready: bool,
+    /// Whether the server has ever been active.
+    pub initialization: Option<Initialization>,
     /// The server's id in Nova.
     #[serde(rename = "instanceID")]
     pub instance_id: Option<String>,

@@ -35,7 +35,7 @@ pub(crate) use self::session::Session;
 pub(crate) use self::sessions::Sessions;
 
 /// How soon a permanent failure whose cause lies in the cloud is looked at again.
-const RECHECK: Duration = Duration::from_secs(60);
+pub(crate) const RECHECK: Duration = Duration::from_secs(60);
 
 /// A mistake in the credentials Secret. A watch sees it being fixed, so there is no recheck.
 fn invalid(message: impl AsRef<str>) -> Failure {
@@ -47,17 +47,9 @@ fn refused(reason: &'static str, message: impl AsRef<str>) -> Failure {
     Failure::permanent(reason, message).with_impact(Impact::Unseen).again_in(RECHECK)
 }
 
-/// Names for a message, cut short if there are many.
+/// Users' names for a message, in quotes.
 fn listed<'a>(names: impl IntoIterator<Item = &'a str>) -> String {
-    const SHOWN: usize = 10;
-    let mut names = names.into_iter();
-    let mut shown: Vec<_> = names.by_ref().take(SHOWN).map(|name| format!("{name:?}")).collect();
-    match names.count() {
-        0 if shown.is_empty() => return "none".to_owned(),
-        0 => {}
-        more => shown.push(format!("and {more} more")),
-    }
-    shown.join(", ")
+    crate::text::some_of(names.into_iter().map(|name| format!("{name:?}")))
 }
 
 /// Identifies a value that holds secrets or is large, without keeping it.

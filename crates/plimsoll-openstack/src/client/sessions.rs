@@ -38,6 +38,11 @@ impl Sessions {
         Self { fallback, metrics, open: Mutex::default() }
     }
 
+    /// What is wrong with the fallback CA, if anything.
+    pub(crate) fn fault(&self) -> Option<&Failure> {
+        self.fallback.as_ref().err()
+    }
+
     /// Makes no call: a session logs in when it is first used.
     pub(crate) fn get(&self, credentials: &Credentials) -> Result<Arc<Session>, Failure> {
         let trust = match &credentials.trust {

@@ -46,6 +46,7 @@ fn every_upstream_field_has_its_match() {
     let on_purpose = [
         "OpenStackCluster.spec.apiServer.port: format",
         "OpenStackCluster.status.apiServerManagedLoadBalancer.operatingStatus: only ours",
+        "OpenStackServer.status.initialization: only ours",
         "OpenStackClusterTemplate.spec.template.spec.apiServer.port: format",
         "OpenStackServer.spec.ports[].disablePortSecurity: only ours",
         "OpenStackServer.status.conditions: x-kubernetes-list-map-keys",

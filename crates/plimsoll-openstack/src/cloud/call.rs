@@ -1,0 +1,197 @@
+//! A write to the cloud, as data, with its effect on the shared reads.
+
+use std::sync::Arc;
+
+use plimsoll_core::Failure;
+use serde_json::{Value, json};
+
+use super::inventory::Inventory;
+use super::item::{Item, Scope, Tagged};
+use super::shelf::Items;
+use crate::client::{Method, Service, Session};
+
+/// Given the reply, or `None` if the write may or may not have happened.
+type Effect = Box<dyn Fn(&Inventory, Option<&Value>) + Send + Sync>;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Verb {
+    Create,
+    Update,
+    Delete,
+}
+
+pub(crate) struct Call {
+    verb: Verb,
+    noun: &'static str,
+    /// What the call is about, such as `network demo`.
+    subject: String,
+    service: Service,
+    path: Vec<String>,
+    query: &'static [(&'static str, &'static str)],
+    body: Option<Value>,
+    effects: Vec<Effect>,
+}
+
+impl PartialEq for Call {
+    fn eq(&self, other: &Self) -> bool {
+        (self.verb, &self.path, &self.body) == (other.verb, &other.path, &other.body)
+    }
+}
+
+/// Drops the nulls that unset options leave: most APIs tell null from absent.
+pub(crate) fn without_nulls(mut value: Value) -> Value {
+    match &mut value {
+        Value::Object(fields) => fields.retain(|_, field| {
+            *field = without_nulls(field.take());
+            !field.is_null()
+        }),
+        Value::Array(items) => items.iter_mut().for_each(|item| *item = without_nulls(item.take())),
+        _ => {}
+    }
+    value
+}
+
+impl Call {
+    /// A call to `below` the collection of `T`, with no effect on the shared reads yet.
+    pub(crate) fn to<T: Item>(verb: Verb, name: &str, scope: &Scope, below: &[&str]) -> Self {
+        let (collection, path) = (T::COLLECTION, [&scope.path::<T>(), below].concat());
+        Self {
+            verb,
+            noun: collection.noun,
+            subject: format!("{} {name}", collection.noun),
+            service: collection.service,
+            path: path.into_iter().map(String::from).collect(),
+            query: &[],
+            body: None,
+            effects: Vec::new(),
+        }
+    }
+
+    pub(crate) fn with_body(self, body: Value) -> Self {
+        Self { body: Some(body), ..self }
+    }
+
+    /// Rewords the subject for events and messages.
+    pub(crate) fn about(self, subject: String) -> Self {
+        Self { subject, ..self }
+    }
+
+    /// Shows the reply on a shelf. If `read` cannot make sense of it, the shelf is read again.
+    pub(crate) fn shows<T: Item, R: Send + 'static>(
+        mut self,
+        scope: &Scope,
+        read: impl Fn(&Value) -> Option<R> + Send + Sync + 'static,
+        edit: impl Fn(&mut Items<T>, &R) + Send + Sync + 'static,
+    ) -> Self {
+        let (scope, edit) = (scope.clone(), Arc::new(edit));
+        self.effects.push(Box::new(move |inventory, reply| {
+            let (shelf, edit) = (inventory.shelf::<T>(&scope), Arc::clone(&edit));
+            match reply.and_then(&read) {
+                Some(news) => shelf.edit(move |items| edit(items, &news)),
+                None => shelf.doubt(),
+            }
+        }));
+        self
+    }
+
+    /// Says that the call also changes items of another kind, in ways that its reply omits.
+    pub(crate) fn disturbs<T: Item>(self) -> Self {
+        self.shows::<T, ()>(&Scope::Project, |_| None, |_, ()| {})
+    }
+
+    /// Says that the call lets go of the items of another kind whose parent is `parent`.
+    pub(crate) fn frees<T: Item>(self, parent: &str, free: fn(&mut T)) -> Self {
+        let parent = parent.to_owned();
+        self.shows(
+            &Scope::Project,
+            |_| Some(()),
+            move |items: &mut Items<T>, ()| {
+                items.matching(&[&parent]).iter().for_each(|item| items.edit(item.id(), free));
+            },
+        )
+    }
+
+    fn stores<T: Item>(self, scope: &Scope) -> Self {
+        self.shows(
+            scope,
+            |reply| T::from_reply(reply).ok(),
+            |items, item: &T| items.put(item.clone()),
+        )
+    }
+
+    pub(crate) fn create<T: Item>(name: &str, fields: Value) -> Self {
+        Self::create_in::<T>(&Scope::Project, name, fields)
+    }
+
+    pub(crate) fn create_in<T: Item>(scope: &Scope, name: &str, fields: Value) -> Self {
+        let body = json!({ T::COLLECTION.key: without_nulls(fields) });
+        Self::to::<T>(Verb::Create, name, scope, &[]).with_body(body).stores::<T>(scope)
+    }
+
+    pub(crate) fn update<T: Item>(item: &T, fields: Value) -> Self {
+        Self::update_in(&Scope::Project, item, fields)
+    }
+
+    pub(crate) fn update_in<T: Item>(scope: &Scope, item: &T, fields: Value) -> Self {
+        let call = Self::to::<T>(Verb::Update, item.name(), scope, &[item.id()]);
+        call.with_body(json!({ T::COLLECTION.key: fields })).stores::<T>(scope)
+    }
+
+    pub(crate) fn delete<T: Item>(item: &T) -> Self {
+        Self::delete_in(&Scope::Project, item)
+    }
+
+    pub(crate) fn delete_in<T: Item>(scope: &Scope, item: &T) -> Self {
+        let (id, remains) = (item.id().to_owned(), item.being_deleted());
+        let call = Self::to::<T>(Verb::Delete, item.name(), scope, &[item.id()]);
+        Self { query: T::DELETE_QUERY, ..call }.shows(
+            scope,
+            |_| Some(()),
+            move |items, ()| match &remains {
+                Some(item) => items.put(item.clone()),
+                None => items.bury(&id),
+            },
+        )
+    }
+
+    /// Replaces the tags of a Neutron or Nova resource.
+    pub(crate) fn retag<T: Tagged>(item: &T, tags: Vec<String>) -> Self {
+        let (id, scope) = (item.id().to_owned(), &Scope::Project);
+        Self::to::<T>(Verb::Update, item.name(), scope, &[item.id(), "tags"])
+            .about(format!("the tags of {} {}", T::COLLECTION.noun, item.name()))
+            .with_body(json!({ "tags": tags }))
+            .shows(
+                scope,
+                |_| Some(()),
+                move |items: &mut Items<T>, ()| {
+                    items.edit(&id, |item| item.tags_mut().clone_from(&tags));
+                },
+            )
+    }
+
+    /// The reason and note of the event for a call that succeeded.
+    pub(super) fn event(&self) -> (String, String) {
+        let capitalised = |word: &str| word[..1].to_uppercase() + &word[1..];
+        let noun: String = self.noun.split_whitespace().map(capitalised).collect();
+        (format!("Successful{:?}{noun}", self.verb), format!("{:?}d {}", self.verb, self.subject))
+    }
+
+    pub(super) async fn make(
+        &self,
+        session: &Session,
+        inventory: &Inventory,
+    ) -> Result<(), Failure> {
+        let (method, verb) = match self.verb {
+            Verb::Create => (Method::POST, "create"),
+            Verb::Update => (Method::PUT, "update"),
+            Verb::Delete => (Method::DELETE, "delete"),
+        };
+        let path: Vec<&str> = self.path.iter().map(String::as_str).collect();
+        let reply = session.send(self.service, method, &path, self.query, self.body.as_ref()).await;
+        let reply = reply.map(Option::unwrap_or_default);
+        self.effects.iter().for_each(|effect| effect(inventory, reply.as_ref().ok()));
+        reply
+            .map(drop)
+            .map_err(|failure| failure.context(format!("cannot {verb} {}", self.subject)))
+    }
+}

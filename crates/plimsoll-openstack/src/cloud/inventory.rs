@@ -1,0 +1,66 @@
+//! All the shared reads of one project.
+
+use std::any::{Any, TypeId};
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use tokio::time::Instant;
+
+use super::item::{Item, Scope};
+use super::shelf::Shelf;
+use crate::client::Project;
+
+/// Longer than any read is trusted, so that nothing of use is dropped.
+const KEPT_UNUSED: Duration = Duration::from_mins(10);
+
+/// A map that drops what nobody has asked for lately.
+struct Recent<K, V> {
+    entries: HashMap<K, (V, Instant)>,
+    swept: Instant,
+}
+
+impl<K, V> Default for Recent<K, V> {
+    fn default() -> Self {
+        Self { entries: HashMap::new(), swept: Instant::now() }
+    }
+}
+
+impl<K: Eq + std::hash::Hash, V: Clone> Recent<K, V> {
+    fn get_or(&mut self, key: K, make: impl FnOnce() -> V) -> V {
+        let now = Instant::now();
+        if now - self.swept > KEPT_UNUSED {
+            self.entries.retain(|_, (_, used)| now - *used < KEPT_UNUSED);
+            self.swept = now;
+        }
+        let (value, used) = self.entries.entry(key).or_insert_with(|| (make(), now));
+        *used = now;
+        value.clone()
+    }
+}
+
+/// Inventories go by project and not by credential, so that a write made with one credential is
+/// seen at once by a pass that uses another.
+#[derive(Default)]
+pub(crate) struct Inventories(Mutex<Recent<Project, Arc<Inventory>>>);
+
+impl Inventories {
+    pub(crate) fn of(&self, project: &Project) -> Arc<Inventory> {
+        self.0.lock().get_or(project.clone(), Arc::default)
+    }
+}
+
+type AnyShelf = Arc<dyn Any + Send + Sync>;
+
+#[derive(Default)]
+pub(crate) struct Inventory(Mutex<Recent<(TypeId, Scope), AnyShelf>>);
+
+impl Inventory {
+    pub(crate) fn shelf<T: Item>(&self, scope: &Scope) -> Arc<Shelf<T>> {
+        let key = (TypeId::of::<T>(), scope.clone());
+        let shelf = self.0.lock().get_or(key, || Arc::new(Shelf::<T>::default()));
+        // The key holds the type, so this cannot miss.
+        shelf.downcast().unwrap_or_default()
+    }
+}

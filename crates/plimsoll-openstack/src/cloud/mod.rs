@@ -1,0 +1,45 @@
+//! A project's resources, read once and shared.
+//!
+//! Passes are frequent and cloud calls are dear. So each kind is listed once per project and
+//! kept on a shelf, our own writes are applied to the shelf from their replies, and a shelf is
+//! read again only when it is old, in doubt, or holds something that the cloud is working on.
+
+mod call;
+mod inventory;
+mod item;
+mod model;
+mod reader;
+mod shelf;
+
+use plimsoll_core::{Failure, graph};
+use plimsoll_kube::Events;
+
+pub(crate) use self::call::{Call, Verb, without_nulls};
+pub(crate) use self::inventory::Inventories;
+pub(crate) use self::item::{Item, Scope, Tagged};
+pub(crate) use self::model::*;
+pub(crate) use self::reader::Reader;
+pub(crate) use self::shelf::Items;
+pub(crate) use crate::client::RECHECK;
+
+/// One project, as one pass over one object may use it.
+pub(crate) struct OpenStack {
+    pub reader: Reader,
+    pub events: Events,
+}
+
+impl graph::Cloud for OpenStack {
+    type Reader = Reader;
+    type Request = Call;
+
+    fn reader(&self) -> &Reader {
+        &self.reader
+    }
+
+    async fn send(&self, call: &Call) -> Result<(), Failure> {
+        call.make(&self.reader.session, &self.reader.inventory).await?;
+        let (reason, note) = call.event();
+        self.events.normal(&reason, &note);
+        Ok(())
+    }
+}

@@ -1,0 +1,182 @@
+//! Nova's, Glance's and Cinder's kinds.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use serde::Deserialize;
+
+use super::{id_and_name, model, tagged};
+use crate::client::Service;
+use crate::cloud::item::{Collection, Item};
+
+const fn nova(path: &'static [&str], key: &'static str, noun: &'static str) -> Collection {
+    Collection { service: Service::Compute, path, key, noun }
+}
+
+/// Only the key [`MARK_KEY`](super::MARK_KEY) is kept.
+#[derive(Clone, Debug, Default, Deserialize)]
+pub(crate) struct Metadata {
+    pub plimsoll: Option<String>,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+pub(crate) struct ServerAddress {
+    pub addr: String,
+    #[serde(rename = "OS-EXT-IPS:type")]
+    pub kind: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+pub(crate) struct Fault {
+    pub message: Option<String>,
+}
+
+model!(Server {
+    name: String,
+    status: String,
+    created: String,
+    tags: Vec<String>,
+    metadata: Metadata,
+    /// By the name of the network.
+    addresses: BTreeMap<String, Vec<ServerAddress>>,
+    fault: Fault,
+    #[serde(rename = "OS-EXT-STS:task_state")]
+    task: String,
+});
+
+impl Server {
+    /// States that end by themselves, in which the guest is not running.
+    pub(crate) fn is_starting(&self) -> bool {
+        matches!(
+            &*self.status,
+            "BUILD" | "REBUILD" | "REBOOT" | "HARD_REBOOT" | "RESIZE" | "REVERT_RESIZE"
+        )
+    }
+}
+
+impl Item for Server {
+    const COLLECTION: Collection = nova(&["servers"], "server", "server");
+    /// With the call that confirms it, a lost server shows within a minute.
+    const TRUSTED_FOR: Duration = Duration::from_secs(50);
+    id_and_name!(name);
+
+    fn mark(&self) -> Option<&str> {
+        self.metadata.plimsoll.as_deref()
+    }
+
+    fn seniority(&self) -> (bool, &str) {
+        (self.status == "ERROR", &self.created)
+    }
+
+    fn is_changing(&self) -> bool {
+        self.is_starting() || self.busy().is_some()
+    }
+
+    fn busy(&self) -> Option<&str> {
+        matches!(&*self.task, "deleting" | "soft-deleting").then_some("being deleted")
+    }
+
+    fn is_tombstone(&self) -> bool {
+        matches!(&*self.status, "DELETED" | "SOFT_DELETED")
+    }
+
+    fn being_deleted(&self) -> Option<Self> {
+        Some(Self { task: "deleting".into(), ..self.clone() })
+    }
+}
+
+tagged!(Server);
+
+model!(Flavor { name: String });
+
+impl Item for Flavor {
+    const COLLECTION: Collection = nova(&["flavors"], "flavor", "flavor");
+    id_and_name!(name);
+}
+
+#[derive(Clone, Debug, Deserialize)]
+pub(crate) struct KeyPair {
+    keypair: KeyPairName,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+struct KeyPairName {
+    name: String,
+}
+
+impl Item for KeyPair {
+    const COLLECTION: Collection = nova(&["os-keypairs"], "keypair", "key pair");
+
+    fn id(&self) -> &str {
+        &self.keypair.name
+    }
+
+    fn name(&self) -> &str {
+        self.id()
+    }
+}
+
+#[derive(Clone, Debug, Deserialize)]
+pub(crate) struct Zone {
+    #[serde(rename = "zoneName")]
+    name: String,
+    #[serde(rename = "zoneState")]
+    pub state: ZoneState,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+pub(crate) struct ZoneState {
+    pub available: bool,
+}
+
+impl Item for Zone {
+    const COLLECTION: Collection =
+        nova(&["os-availability-zone"], "availabilityZoneInfo", "availability zone");
+
+    fn id(&self) -> &str {
+        &self.name
+    }
+
+    fn name(&self) -> &str {
+        self.id()
+    }
+}
+
+model!(Image { name: String, status: String });
+
+impl Item for Image {
+    const COLLECTION: Collection =
+        Collection { service: Service::Image, path: &["images"], key: "image", noun: "image" };
+    /// A name can come to mean a newer image, and new machines should get that one.
+    const TRUSTED_FOR: Duration = Duration::from_mins(1);
+    id_and_name!(name);
+}
+
+model!(Volume { name: String, status: String, created_at: String, metadata: Metadata });
+
+impl Item for Volume {
+    const COLLECTION: Collection =
+        Collection { service: Service::Volume, path: &["volumes"], key: "volume", noun: "volume" };
+    id_and_name!(name);
+
+    fn mark(&self) -> Option<&str> {
+        self.metadata.plimsoll.as_deref()
+    }
+
+    fn seniority(&self) -> (bool, &str) {
+        (self.status != "in-use", &self.created_at)
+    }
+
+    /// A volume is looked at only before and after its server, when being in use soon ends.
+    fn is_changing(&self) -> bool {
+        self.status != "available" && !self.status.starts_with("error")
+    }
+
+    fn busy(&self) -> Option<&str> {
+        self.is_changing().then_some(&self.status)
+    }
+
+    fn being_deleted(&self) -> Option<Self> {
+        Some(Self { status: "deleting".into(), ..self.clone() })
+    }
+}

@@ -1,0 +1,184 @@
+//! The read-only view of a project that one pass has.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use plimsoll_core::Failure;
+use tokio::time::Instant;
+
+use super::inventory::Inventory;
+use super::item::{Item, SETTLED_FOR, Scope};
+use super::shelf::{Freshness, Items};
+use crate::client::{Project, RECHECK, Service, Session};
+
+/// Lets objects that change together, such as a pool being scaled down, share their fresh reads.
+const TOGETHER: Duration = Duration::from_secs(5);
+
+pub(crate) struct Reader {
+    pub(super) session: Arc<Session>,
+    pub(super) inventory: Arc<Inventory>,
+    project: Project,
+    sync_period: Duration,
+    changed_at: Instant,
+    begun_after: Option<Instant>,
+    stale_at: Mutex<Option<Instant>>,
+}
+
+impl Reader {
+    /// `changed_at` is when the user last changed the object that the pass is about.
+    pub(crate) fn new(
+        session: Arc<Session>,
+        inventory: Arc<Inventory>,
+        project: Project,
+        sync_period: Duration,
+        changed_at: Instant,
+    ) -> Self {
+        // Reads made with other credentials must not hide that this one has been revoked.
+        let unproven = session.idle_for() > SETTLED_FOR.min(sync_period);
+        let begun_after = unproven.then(Instant::now);
+        Self {
+            session,
+            inventory,
+            project,
+            sync_period,
+            changed_at,
+            begun_after,
+            stale_at: Mutex::default(),
+        }
+    }
+
+    /// For work that overwrites or deletes: trust no read from long before the user's change.
+    pub(crate) fn read_afresh(&mut self) {
+        self.begun_after = self.begun_after.max(self.changed_at.checked_sub(TOGETHER));
+    }
+
+    pub(crate) fn project(&self) -> &Project {
+        &self.project
+    }
+
+    /// What the cloud offers. The client remembers these, so asking again costs no call.
+    pub(crate) async fn offers(&self, service: Service) -> Result<bool, Failure> {
+        self.session.offers(service).await
+    }
+
+    pub(crate) async fn has_extension(&self, alias: &str) -> Result<bool, Failure> {
+        self.session.has_extension(alias).await
+    }
+
+    pub(crate) async fn compute_version(&self) -> Result<u32, Failure> {
+        self.session.compute_version().await
+    }
+
+    /// How long until the first of this pass's reads is stale. Everything that shares a read
+    /// wakes at that moment, and so shares the next one too.
+    pub(crate) fn fresh_for(&self) -> Option<Duration> {
+        self.stale_at.lock().map(|at| at.saturating_duration_since(Instant::now()))
+    }
+
+    pub(crate) async fn all<T: Item>(&self, scope: &Scope) -> Result<Vec<Arc<T>>, Failure> {
+        self.select(scope, self.freshness::<T>(), Items::all).await
+    }
+
+    /// For a wait that nothing in the items themselves shows.
+    pub(crate) async fn poll<T: Item>(&self, scope: &Scope) -> Result<Vec<Arc<T>>, Failure> {
+        let fresh = Freshness { begun_after: Some(Instant::now()), ..self.freshness::<T>() };
+        self.select(scope, fresh, Items::all).await
+    }
+
+    /// The project's items whose id, name, mark or parent is one of `terms`.
+    pub(crate) async fn matching<T: Item>(&self, terms: &[&str]) -> Result<Vec<Arc<T>>, Failure> {
+        self.select(&Scope::Project, self.freshness::<T>(), |items| items.matching(terms)).await
+    }
+
+    /// Finds what a user refers to. `pick` may only fail on a read made since the user's change.
+    pub(crate) async fn look_up<T: Item, F>(
+        &self,
+        scope: &Scope,
+        pick: impl Fn(Vec<Arc<T>>) -> Result<F, Failure>,
+    ) -> Result<F, Failure> {
+        if let Ok(found) = pick(self.all(scope).await?) {
+            return Ok(found);
+        }
+        let found = self.select(scope, self.after_a_miss::<T>(), Items::all).await?;
+        pick(found).map_err(|failure| failure.again_in(RECHECK))
+    }
+
+    /// [`Reader::matching`] for something that the user may only just have made.
+    pub(crate) async fn look_for<T: Item>(&self, term: &str) -> Result<Vec<Arc<T>>, Failure> {
+        let found = self.matching(&[term]).await?;
+        if !found.is_empty() {
+            return Ok(found);
+        }
+        self.select(&Scope::Project, self.after_a_miss::<T>(), |items| items.matching(&[term]))
+            .await
+    }
+
+    /// One of the project's items. `None` is the cloud's own word that the id does not exist.
+    pub(crate) async fn by_id<T: Item>(&self, id: &str) -> Result<Option<Arc<T>>, Failure> {
+        let listed = self.matching::<T>(&[id]).await?.into_iter().find(|item| item.id() == id);
+        let shelf = self.inventory.shelf::<T>(&Scope::Project);
+        if listed.is_some() || shelf.is_gone(id) {
+            return Ok(listed);
+        }
+        let found = self.get::<T>(id).await?.filter(|item| !item.is_tombstone());
+        let (id, copy) = (id.to_owned(), found.clone());
+        shelf.edit(move |items| match &copy {
+            Some(item) => items.put(item.clone()),
+            None => items.bury(&id),
+        });
+        Ok(found.map(Arc::new))
+    }
+
+    fn freshness<T: Item>(&self) -> Freshness {
+        Freshness {
+            max_age: T::TRUSTED_FOR.min(self.sync_period),
+            begun_after: self.begun_after,
+            asker: Arc::as_ptr(&self.session).addr(),
+        }
+    }
+
+    fn after_a_miss<T: Item>(&self) -> Freshness {
+        let usual = self.freshness::<T>();
+        let begun_after = usual.begun_after.max(Some(self.changed_at));
+        Freshness { max_age: usual.max_age.min(RECHECK), begun_after, ..usual }
+    }
+
+    async fn select<T: Item>(
+        &self,
+        scope: &Scope,
+        fresh: Freshness,
+        select: impl Fn(&Items<T>) -> Vec<Arc<T>>,
+    ) -> Result<Vec<Arc<T>>, Failure> {
+        let load = Box::pin(self.load(scope));
+        let (items, stale_at) = self.inventory.shelf(scope).select(fresh, select, load).await?;
+        let mut earliest = self.stale_at.lock();
+        *earliest = Some(earliest.map_or(stale_at, |other| other.min(stale_at)));
+        Ok(items)
+    }
+
+    async fn load<T: Item>(&self, scope: &Scope) -> Result<Vec<T>, Failure> {
+        let (service, mut path) = (T::COLLECTION.service, scope.path::<T>());
+        let key = T::COLLECTION.list_key();
+        let mut query = Vec::new();
+        match scope {
+            Scope::Id(id) => return Ok(self.get(id).await?.into_iter().collect()),
+            Scope::Query(pairs) => query.extend(pairs.iter().map(|(key, it)| (*key, it.as_str()))),
+            Scope::Pool(_) => {}
+            Scope::Project if matches!(service, Service::Compute | Service::Volume) => {
+                path.push("detail")
+            }
+            // Without this an administrator is shown every project's.
+            Scope::Project => query.push(("project_id", self.project.id.as_str())),
+        }
+        let listed = self.session.list(service, &path, &query, &key).await;
+        listed.map_err(|failure| failure.context(format!("cannot list {}s", T::COLLECTION.noun)))
+    }
+
+    async fn get<T: Item>(&self, id: &str) -> Result<Option<T>, Failure> {
+        let collection = T::COLLECTION;
+        let reply = self.session.get(collection.service, &[collection.path, &[id]].concat()).await;
+        let item = reply.and_then(|reply| reply.map(|reply| T::from_reply(&reply)).transpose());
+        item.map_err(|failure| failure.context(format!("cannot read {} {id}", collection.noun)))
+    }
+}

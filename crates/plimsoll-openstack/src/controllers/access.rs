@@ -1,0 +1,172 @@
+//! From an `identityRef` to a project, and the steps that begin and end every pass in one.
+
+use std::sync::Arc;
+
+use kube::Resource;
+use plimsoll_core::{Failure, Impact, Outcome, Pass};
+use plimsoll_kube::{Context, Key, Reconciler, SecretData, Stopped};
+
+use super::parts::{CREDENTIALS, SPEC};
+use super::{Shared, annotations};
+use crate::api::{IdentityRef, IdentityType};
+use crate::client::{Credentials, Session, reason};
+use crate::cloud::{OpenStack, Reader};
+use crate::resources::Tags;
+
+/// A login to the project that an object lives in.
+pub(super) struct Access {
+    pub cloud: OpenStack,
+    /// Every tag that we may have set on the object's resources. [`Access::claim`] fills it.
+    pub our_tags: Vec<String>,
+    session: Arc<Session>,
+    secret: Arc<SecretData>,
+    place: String,
+}
+
+fn unusable(reason: &'static str, message: String) -> Failure {
+    Failure::permanent(reason, message).with_impact(Impact::Unseen)
+}
+
+/// The failure of a spec that uses fields which this release does not act on.
+pub(super) fn not_served(paths: &[String]) -> Option<Failure> {
+    let message = format!("not served yet: {}", paths.join(", "));
+    (!paths.is_empty())
+        .then(|| Failure::permanent("NotServed", message).with_impact(Impact::Serving))
+}
+
+impl Access {
+    /// Logs in, unless that was done before, and reports on the credentials.
+    pub(super) async fn open<R: Reconciler>(
+        shared: &Shared,
+        cx: &mut Context<R>,
+        identity: &IdentityRef,
+    ) -> Result<Self, Stopped> {
+        let object = Arc::clone(&cx.object);
+        let access = Self::on_behalf_of(object.meta(), shared, cx, identity).await;
+        let access = cx.require(CREDENTIALS, access)?;
+        cx.pass.report(CREDENTIALS, Outcome::Done);
+        Ok(access)
+    }
+
+    /// Logs in as `user`, the object that has `identity`, does.
+    pub(super) async fn on_behalf_of<R: Reconciler>(
+        user: &kube::api::ObjectMeta,
+        shared: &Shared,
+        cx: &Context<R>,
+        identity: &IdentityRef,
+    ) -> Result<Self, Failure> {
+        if identity.type_ != IdentityType::Secret {
+            return Err(unusable(
+                "NotServed",
+                "not served yet: spec.identityRef.type ClusterIdentity".into(),
+            ));
+        }
+        let key = Key::beside(user, &identity.name);
+        let invalid =
+            |problem| unusable(reason::INVALID_CREDENTIALS, format!("Secret {key} {problem}"));
+        let secret =
+            shared.secrets.get(&cx.inputs, &key).await?.ok_or_else(|| invalid("does not exist"))?;
+        let yaml = secret.get("clouds.yaml").ok_or_else(|| invalid("has no key clouds.yaml"))?;
+        let in_secret = |failure: Failure| failure.context(format!("Secret {key}"));
+        let session =
+            Credentials::parse(yaml, secret.get("cacert"), &identity.cloud_name, identity.region())
+                .and_then(|credentials| shared.sessions.get(&credentials))
+                .map_err(in_secret)?;
+        let project = session.project().await.map_err(in_secret)?;
+
+        // Seen from another project, all that we made would look deleted.
+        let place = format!("{}@{}", project.id, project.region);
+        if let Some(recorded) =
+            annotations::get(user, annotations::PROJECT).filter(|it| *it != place)
+        {
+            let message = format!(
+                "Secret {key} now leads to project {place}, but the resources are in {recorded}; \
+                 if none are, remove the annotation {}",
+                annotations::PROJECT
+            );
+            return Err(unusable("WrongProject", message));
+        }
+        let inventory = shared.inventories.of(&project);
+        let mut reader = Reader::new(
+            Arc::clone(&session),
+            inventory,
+            project,
+            shared.sync_period,
+            cx.changed_at,
+        );
+        if cx.is_deleting() {
+            reader.read_afresh();
+        }
+        let cloud = OpenStack { reader, events: cx.events.clone() };
+        Ok(Self { cloud, our_tags: Vec::new(), session, secret, place })
+    }
+
+    /// Stores all that a later deletion will need, before anything is made.
+    pub(super) async fn claim<R: Reconciler>(
+        &mut self,
+        shared: &Shared,
+        cx: &mut Context<R>,
+        tags: &[String],
+    ) -> Result<(), Stopped> {
+        let earlier = annotations::tags(cx.object.meta());
+        if cx.pass.provisioned && annotations::tags_value(&earlier) != annotations::tags_value(tags)
+        {
+            // Tags are replaced as a whole, so an old read could cost someone else theirs.
+            self.cloud.reader.read_afresh();
+        }
+        self.our_tags = Tags::unique(earlier.into_iter().chain(tags.to_vec()));
+        let held = shared.secrets.hold(&self.secret).await;
+        cx.require(CREDENTIALS, held.map_err(|failure| failure.context("cannot hold the Secret")))?;
+        let tags = annotations::tags_value(&self.our_tags);
+        cx.claim(&[(annotations::PROJECT, Some(self.place.clone())), (annotations::TAGS, tags)])
+            .await
+    }
+
+    /// The tags for Neutron's resources, which some clouds cannot have.
+    pub(super) async fn neutron_tags(
+        &self,
+        pass: &mut Pass,
+        wanted: Vec<String>,
+    ) -> Result<Tags, Failure> {
+        if pass.intent == plimsoll_core::Intent::Delete || self.our_tags.is_empty() {
+            return Ok(Tags::default());
+        }
+        if !self.cloud.reader.has_extension("standard-attr-tag").await? {
+            pass.note(
+                SPEC,
+                "tags are not set on network resources, as Neutron lacks standard-attr-tag",
+            );
+            return Ok(Tags::default());
+        }
+        Ok(Tags::new(wanted, &self.our_tags))
+    }
+
+    /// Ends a pass whose work ended with `result`.
+    pub(super) async fn close<R: Reconciler>(
+        self,
+        cx: &mut Context<R>,
+        tags: &[String],
+        result: Result<(), Stopped>,
+    ) -> Result<(), Stopped> {
+        self.expire(&mut cx.pass);
+        if result.is_ok() && cx.pass.is_done() {
+            // Every resource has its tags now, so those that left the spec can be forgotten.
+            return cx.claim(&[(annotations::TAGS, annotations::tags_value(tags))]).await;
+        }
+        // A login that was revoked during the pass is the one cause of all that failed in it.
+        if let Err(refusal @ Failure::Permanent(_)) = self.session.project().await {
+            cx.pass = Pass::new(cx.pass.intent, cx.pass.generation, cx.pass.provisioned);
+            return Err(
+                cx.stop(CREDENTIALS, refusal.context(format!("Secret {}", self.secret.key())))
+            );
+        }
+        result
+    }
+
+    /// Tells the pass when its reads go stale.
+    pub(super) fn expire(&self, pass: &mut Pass) {
+        if let Some(time) = self.cloud.reader.fresh_for() {
+            pass.fresh_for(time);
+        }
+    }
+}

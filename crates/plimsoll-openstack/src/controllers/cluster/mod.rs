@@ -1,0 +1,205 @@
+//! OpenStackCluster: network, security groups, API endpoint, failure domains and bastion.
+
+mod bastion;
+mod endpoint;
+mod groups;
+mod network;
+mod site;
+mod zones;
+
+use std::sync::Arc;
+
+use kube::api::ObjectMeta;
+use kube::{Resource, ResourceExt};
+use plimsoll_core::{Condition, Impact, Outcome, Part, Verdict, Wait};
+use plimsoll_kube::cluster_api::{self, Cluster, waiting_for_owner};
+use plimsoll_kube::{Context, Gate, Inputs, Key, Reconciler, Stopped, conditions};
+
+use super::access::{Access, not_served};
+use super::parts::{
+    BASTION, CREDENTIALS, ENDPOINT, EXTERNAL_NETWORK, GROUPS, MACHINES, NETWORK, OWNER, ROUTER,
+    SPEC, ZONES,
+};
+use super::{Shared, annotations};
+use crate::api::{Initialization, OpenStackCluster, OpenStackClusterSpec, OpenStackClusterStatus};
+use crate::cloud::Flavor;
+use crate::resources::{Graph, Tags};
+use bastion::Bastion;
+use site::Site;
+
+pub(super) struct Clusters(pub Arc<Shared>);
+
+impl Reconciler for Clusters {
+    type Object = OpenStackCluster;
+    /// The cloud's flavors when last seen; see [`bastion::check_without_access`].
+    type Scratch = Vec<Arc<Flavor>>;
+
+    const FINALIZER: Option<&'static str> =
+        Some("openstackcluster.infrastructure.cluster.x-k8s.io");
+    const PARTS: &'static [Part] = &[
+        OWNER,
+        SPEC,
+        CREDENTIALS,
+        MACHINES,
+        EXTERNAL_NETWORK,
+        NETWORK,
+        ROUTER,
+        GROUPS,
+        ENDPOINT,
+        ZONES,
+        BASTION,
+    ];
+
+    fn gate(&self, inputs: &Inputs, meta: &ObjectMeta) -> Gate {
+        self.0.core.gate_cluster(inputs, meta)
+    }
+
+    async fn reconcile(&self, cx: &mut Context<Self>) -> Result<(), Stopped> {
+        let object = Arc::clone(&cx.object);
+        let spec = &object.spec;
+        // Whatever stops the pass here, broken credentials are still reported beside it.
+        let (cluster, obstacle) = match cx.is_deleting() {
+            true => (None, self.wait_for_machines(cx)),
+            false => (Some(self.owner(cx)?), check_spec(cx, spec)),
+        };
+        let access = Access::open(&self.0, cx, &spec.identity_ref).await;
+        let mut access = access.inspect_err(|_| bastion::check_without_access(&self.0, cx))?;
+        obstacle?;
+        access.claim(&self.0, cx, &spec.tags).await?;
+        let result = self.converge(cx, &access, cluster.as_deref()).await;
+        access.close(cx, &spec.tags, result).await
+    }
+
+    fn provisioned(cluster: &OpenStackCluster) -> bool {
+        cluster.status.as_ref().is_some_and(OpenStackClusterStatus::provisioned)
+    }
+
+    fn conditions(status: &OpenStackClusterStatus) -> Vec<Condition> {
+        conditions::read(&status.conditions)
+    }
+
+    fn render(status: &mut OpenStackClusterStatus, verdict: &Verdict) {
+        status.conditions = conditions::write(&verdict.conditions);
+        if verdict.complete {
+            status.initialization = Initialization::done();
+        }
+    }
+}
+
+impl Clusters {
+    fn owner(&self, cx: &mut Context<Self>) -> Result<Arc<Cluster>, Stopped> {
+        let cluster = self.0.core.cluster_of(&cx.inputs, cx.object.meta());
+        let cluster = cx.require(OWNER, cluster)?;
+        let cluster = cx.require(
+            OWNER,
+            cluster.ok_or_else(|| waiting_for_owner("Cluster").with_impact(Impact::Unseen)),
+        )?;
+        // A move drops the latch. But core copies the endpoint only after provisioning, and
+        // both copies move.
+        let published =
+            cluster.endpoint().is_some() && cluster.endpoint() == cx.object.spec.endpoint();
+        let claimed = annotations::get(cx.object.meta(), annotations::PROJECT).is_some();
+        cx.pass.provisioned |= published && claimed && !super::is_starting(&cx.status.conditions);
+        Ok(cluster)
+    }
+
+    fn wait_for_machines(&self, cx: &mut Context<Self>) -> Result<(), Stopped> {
+        let name = cluster_api::cluster_name(cx.object.meta())
+            .map_or_else(|| cx.object.name_any(), String::from);
+        let machines = self.0.machines.group(&cx.inputs, &Key::beside(cx.object.meta(), &name));
+        if machines.is_empty() {
+            return Ok(());
+        }
+        let message = format!(
+            "waiting for these OpenStackMachines to go: {}",
+            crate::text::some_of(machines)
+        );
+        Err(cx.stop(MACHINES, Wait::watched("WaitingForMachines", message)))
+    }
+
+    async fn converge(
+        &self,
+        cx: &mut Context<Self>,
+        access: &Access,
+        cluster: Option<&Cluster>,
+    ) -> Result<(), Stopped> {
+        let (object, cloud) = (Arc::clone(&cx.object), &access.cloud);
+        let neutron_tags = access.neutron_tags(&mut cx.pass, object.spec.tags.clone()).await;
+        let neutron_tags = cx.require(NETWORK.without_condition(), neutron_tags)?;
+        let octavia_tags = Tags::new(object.spec.tags.clone(), &access.our_tags);
+        let site = Site::new(object, cx.is_deleting(), neutron_tags, octavia_tags);
+        let bastion = Bastion::new(&self.0, &site, cloud, cx);
+
+        // First, all that decides what the rest of the graph looks like.
+        let bastion_is_gone = bastion.retire(cx).await;
+        if site.deleting && !cx.pass.is_done() {
+            return Ok(());
+        }
+        let mut graph = Graph::default();
+        let external = network::add_external(&mut graph, &site);
+        let zones = zones::add(&mut graph);
+        let bastion_group = groups::add_bastion(&mut graph, &site, bastion_is_gone);
+        graph.run(cloud, &mut cx.pass).await;
+        zones::record(cx, &zones);
+        bastion_group.record(&mut cx.status.bastion_security_group, |it| groups::describe(&it));
+        let external = network::record_external(cx, &site, &external)?;
+        let address = endpoint::Address::decide(&site, &cloud.reader, external.clone()).await;
+        let address = cx.require(ENDPOINT.without_condition(), address)?;
+
+        let mut graph = Graph::default();
+        let network = network::Nodes::add(&mut graph, &site, external.clone());
+        let groups = groups::Nodes::add(&mut graph, &site, &network, cx);
+        let endpoint = endpoint::Nodes::add(&mut graph, &site, &network, address);
+        graph.run(cloud, &mut cx.pass).await;
+        let Some(cluster) = cluster else { return Ok(()) };
+        network.record(&mut cx.status);
+        groups.record(&mut cx.status);
+        endpoint.record(cx);
+        endpoint.publish(cx, &site, cluster).await?;
+        bastion.converge(cx, external).await;
+        Ok(())
+    }
+}
+
+/// Reports the fields that cannot take effect. Nothing is built around one that is not served:
+/// without its `allowedCIDRs`, say, the API would be open to all.
+fn check_spec(cx: &mut Context<Clusters>, spec: &OpenStackClusterSpec) -> Result<(), Stopped> {
+    let managed = !spec.managed_subnets.is_empty();
+    let fixed_ip_unused = spec.load_balancer().is_none() && spec.floating_ip_enabled();
+    let no_effect = [
+        (managed && spec.network.is_some(), "spec.network", "beside spec.managedSubnets"),
+        (managed && !spec.subnets.is_empty(), "spec.subnets", "beside spec.managedSubnets"),
+        (
+            !managed && spec.managed_network.is_some(),
+            "spec.managedNetwork",
+            "without spec.managedSubnets",
+        ),
+        (
+            spec.managed_router.is_some() && (!managed || spec.router.is_some()),
+            "spec.managedRouter",
+            "as no router is made",
+        ),
+        (
+            spec.external_network.is_some() && !spec.external_network_enabled(),
+            "spec.externalNetwork",
+            "while it is disabled",
+        ),
+        (
+            spec.api_floating_ip().is_some() && !spec.floating_ip_enabled(),
+            "spec.apiServer.floatingIP",
+            "while it is disabled",
+        ),
+        (
+            spec.api_fixed_ip().is_some() && fixed_ip_unused,
+            "spec.apiServer.fixedIP",
+            "unless enableFloatingIP is false",
+        ),
+    ];
+    for (_, field, why) in no_effect.into_iter().filter(|(applies, ..)| *applies) {
+        cx.pass.note(SPEC, format!("{field} has no effect {why}"));
+    }
+    let outcome = not_served(&spec.unserved()).map_or(Outcome::Done, Outcome::Failed);
+    let may_go_on = outcome == Outcome::Done || cx.pass.provisioned;
+    let stopped = cx.stop(SPEC, outcome);
+    if may_go_on { Ok(()) } else { Err(stopped) }
+}

@@ -1,0 +1,181 @@
+//! The cluster's network, subnets and router.
+
+use std::sync::Arc;
+
+use plimsoll_core::Outcome;
+use plimsoll_core::graph::{Handle, NodeId, Want};
+use plimsoll_kube::{Context, Stopped};
+
+use super::{Clusters, Site};
+use crate::api::{
+    ExternalNetworkStatus, NetworkStatus, OpenStackClusterStatus, RouterStatus, SubnetStatus,
+    non_empty,
+};
+use crate::cloud::{Network, Router, Subnet};
+use crate::controllers::parts::{EXTERNAL_NETWORK, NETWORK, ROUTER};
+use crate::resources::lookup::{ExternalNetwork, Lookup, Reference};
+use crate::resources::network::{
+    ExistingNetwork, Layout, LayoutNodes, ManagedNetwork, ManagedSubnet, Occupants, PrimarySubnet,
+};
+use crate::resources::router::{Interface, ManagedRouter, RouterChoice};
+use crate::resources::{Graph, Owned};
+use crate::text::sorted;
+
+type External = Handle<Option<Arc<Network>>>;
+
+pub(super) fn add_external<'a>(graph: &mut Graph<'a>, site: &'a Site) -> External {
+    if !site.spec().external_network_enabled() {
+        return Handle::default();
+    }
+    let recorded = site.recorded.external_network.as_ref().map(|it| it.id.as_str());
+    ExternalNetwork { param: site.spec().external_network.as_ref(), recorded }.add_to(
+        graph,
+        EXTERNAL_NETWORK,
+        &[],
+    )
+}
+
+/// The external network's id, if there is one. If it is unknown nothing is built, so that a
+/// mistake in it can still be corrected.
+pub(super) fn record_external(
+    cx: &mut Context<Clusters>,
+    site: &Site,
+    external: &External,
+) -> Result<Option<String>, Stopped> {
+    if site.deleting || !site.spec().external_network_enabled() {
+        return Ok(None);
+    }
+    let network = cx.require(EXTERNAL_NETWORK, external.found().ok_or(Outcome::Blocked))?;
+    cx.status.external_network = network.as_ref().map(|it| ExternalNetworkStatus {
+        id: it.id.clone(),
+        name: it.name.clone(),
+        tags: sorted(&it.tags),
+    });
+    Ok(network.map(|it| it.id.clone()))
+}
+
+pub(super) struct Nodes {
+    pub layout: LayoutNodes,
+    pub primary_subnet: Handle<Arc<Subnet>>,
+    /// Done once the network can be used, and removed only after all that names it as a parent.
+    pub usable: Vec<NodeId>,
+    ours: Handle<Owned<Router>>,
+    users: Handle<Arc<Router>>,
+}
+
+impl Nodes {
+    pub(super) fn add<'a>(graph: &mut Graph<'a>, site: &'a Site, external: Option<String>) -> Self {
+        let (spec, claims, tags) = (site.spec(), &site.network, &site.neutron_tags);
+        let recorded_router = site.recorded.router.as_ref().map(|it| it.id.as_str());
+        let users_router = || {
+            Some(Reference::new("spec.router", spec.router.as_ref()?).pinned_to(recorded_router))
+        };
+        let users = users_router().map(|it| it.add_to(graph, ROUTER, &[])).unwrap_or_default();
+        let (mut ours, mut usable) = (Handle::default(), Vec::new());
+
+        let layout = if let Some(wanted) = spec.managed_subnets.first() {
+            let network = ManagedNetwork {
+                claim: &claims.network,
+                options: spec.managed_network.as_ref(),
+                tags,
+            };
+            let network = graph.add(NETWORK, Want::Present, &[], network);
+            let subnet = ManagedSubnet { claims, spec: wanted, network: network.clone(), tags };
+            let subnet = graph.add(NETWORK, Want::Present, &[network.id()], subnet);
+            usable.push(match site.deleting {
+                true => graph
+                    .add(NETWORK, Want::Absent, &[subnet.id()], Occupants(&claims.network))
+                    .id(),
+                false => subnet.id(),
+            });
+            let attachment = match users_router() {
+                Some(reference) => Some((
+                    ROUTER.without_condition(),
+                    RouterChoice::Users { reference, recorded: recorded_router },
+                )),
+                None if external.is_some() || site.deleting => {
+                    ours = add_router(graph, site, external);
+                    Some((ROUTER, RouterChoice::Ours(&site.router)))
+                }
+                None => None,
+            };
+            if let Some((part, choice)) = attachment {
+                let interface = Interface {
+                    claims,
+                    choice,
+                    subnet: subnet.clone(),
+                    routers: (ours.clone(), users.clone()),
+                };
+                let parents = [&usable[..], &[ours.id(), users.id()]].concat();
+                usable.push(graph.add(part, Want::Present, &parents, interface).id());
+            }
+            LayoutNodes::Managed(network, subnet)
+        } else {
+            let (network, recorded) = (spec.network.as_ref(), site.recorded.network.as_ref());
+            let existing =
+                ExistingNetwork { field: "spec", network, subnets: &spec.subnets, recorded };
+            LayoutNodes::Existing(existing.add_to(graph, NETWORK, &[]))
+        };
+        let primary = PrimarySubnet { param: spec.primary_subnet.as_ref(), layout: layout.clone() };
+        let primary_subnet = primary.add_to(graph, NETWORK, &[layout.id()]);
+        Self { layout, primary_subnet, usable, ours, users }
+    }
+
+    pub(super) fn record(&self, status: &mut OpenStackClusterStatus) {
+        if let Ok(layout) = self.layout.require() {
+            status.network = Some(describe(&layout));
+        }
+        let describe = |router: &Router| RouterStatus {
+            id: router.id.clone(),
+            name: router.name.clone(),
+            ips: sorted(
+                &router
+                    .external_gateway_info
+                    .external_fixed_ips
+                    .iter()
+                    .map(|it| it.ip_address.clone())
+                    .collect::<Vec<_>>(),
+            ),
+            tags: sorted(&router.tags),
+        };
+        self.ours.record(&mut status.router, |router| describe(&router));
+        self.users.record(&mut status.router, |router| describe(&router));
+    }
+}
+
+fn add_router<'a>(
+    graph: &mut Graph<'a>,
+    site: &'a Site,
+    external: Option<String>,
+) -> Handle<Owned<Router>> {
+    let wanted = site.spec().managed_router.iter().flat_map(|router| &router.external_ips);
+    let mut external_ips = Vec::new();
+    for (index, ip) in wanted.enumerate() {
+        let subnet =
+            Reference::new(format!("spec.managedRouter.externalIPs[{index}].subnet"), &ip.subnet);
+        external_ips.push((subnet.add_to(graph, ROUTER, &[]), non_empty(&ip.fixed_ip)));
+    }
+    let parents: Vec<_> = external_ips.iter().map(|(subnet, _)| subnet.id()).collect();
+    let router = ManagedRouter {
+        claim: &site.router,
+        external_network: external,
+        external_ips,
+        tags: &site.neutron_tags,
+    };
+    graph.add(ROUTER, Want::Present, &parents, router)
+}
+
+pub(super) fn describe(Layout { network, subnets }: &Layout) -> NetworkStatus {
+    let subnet = |it: &Arc<Subnet>| SubnetStatus {
+        id: it.id.clone(),
+        name: it.name.clone(),
+        cidr: it.cidr.clone(),
+        tags: sorted(&it.tags),
+    };
+    NetworkStatus {
+        id: network.id.clone(),
+        name: network.name.clone(),
+        tags: sorted(&network.tags),
+        subnets: subnets.iter().map(subnet).collect(),
+    }
+}

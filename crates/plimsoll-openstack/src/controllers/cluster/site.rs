@@ -1,0 +1,92 @@
+//! One cluster's names, and the claims that find its resources.
+
+use std::sync::Arc;
+
+use kube::{Resource, ResourceExt};
+use plimsoll_kube::{Key, cluster_api};
+
+use crate::api::{ManagedGroup, OpenStackCluster, OpenStackClusterSpec, OpenStackClusterStatus};
+use crate::resources::network::SubnetClaim;
+use crate::resources::{Claim, Owner, Tags};
+
+/// What a pass knows before it reads the cloud. Names are CAPO's, so that either finds what the
+/// other made.
+pub(super) struct Site {
+    pub object: Arc<OpenStackCluster>,
+    /// The status that the pass began with.
+    pub recorded: OpenStackClusterStatus,
+    pub deleting: bool,
+    /// The name of the core Cluster.
+    pub cluster: String,
+    pub owner: Owner,
+    pub network: SubnetClaim,
+    pub router: Claim,
+    pub balancer: Claim,
+    pub predecessors_description: String,
+    pub neutron_tags: Tags,
+    pub octavia_tags: Tags,
+    groups: [Claim; 3],
+}
+
+impl Site {
+    pub(super) fn new(
+        object: Arc<OpenStackCluster>,
+        deleting: bool,
+        neutron_tags: Tags,
+        octavia_tags: Tags,
+    ) -> Self {
+        let (key, recorded) = (Key::of(object.meta()), object.status.clone().unwrap_or_default());
+        let cluster = cluster_api::cluster_name(object.meta())
+            .map_or_else(|| object.name_any(), String::from);
+        let (owner, full) = (Owner::new(&key, deleting), format!("{}-{cluster}", key.namespace));
+        let name = format!("k8s-clusterapi-cluster-{full}");
+
+        let network = recorded.network.as_ref();
+        let subnet = network.and_then(|it| it.subnets.first());
+        let balancer = recorded.api_server_managed_load_balancer.as_ref();
+        let groups = [
+            ("controlplane", &recorded.control_plane_security_group),
+            ("worker", &recorded.worker_security_group),
+            ("bastion", &recorded.bastion_security_group),
+        ];
+        Self {
+            network: SubnetClaim {
+                network: owner.claim("network", &name, network.map(|it| &*it.id)),
+                subnet: owner.claim("subnet", &name, subnet.map(|it| &*it.id)),
+            },
+            router: owner.claim("router", &name, recorded.router.as_ref().map(|it| &*it.id)),
+            balancer: owner.claim(
+                "load-balancer",
+                format!("{name}-kubeapi"),
+                balancer.map(|it| &*it.id),
+            ),
+            groups: groups.map(|(role, group)| {
+                let name = format!("k8s-cluster-{full}-secgroup-{role}");
+                owner.claim(&format!("secgroup-{role}"), name, group.as_ref().map(|it| &*it.id))
+            }),
+            predecessors_description: format!(
+                "Created by cluster-api-provider-openstack cluster {full}"
+            ),
+            object,
+            recorded,
+            deleting,
+            cluster,
+            owner,
+            neutron_tags,
+            octavia_tags,
+        }
+    }
+
+    pub(super) fn spec(&self) -> &OpenStackClusterSpec {
+        &self.object.spec
+    }
+
+    pub(super) fn group(&self, role: ManagedGroup) -> &Claim {
+        let [control_plane, worker, bastion] = &self.groups;
+        match role {
+            ManagedGroup::ControlPlane => control_plane,
+            ManagedGroup::Worker => worker,
+            ManagedGroup::Bastion => bastion,
+        }
+    }
+}

@@ -1,0 +1,161 @@
+//! How the API's traffic reaches a control plane machine: as a pool member, or by its turn at
+//! the floating IP.
+
+use std::time::Duration;
+
+use kube::{Resource, ResourceExt};
+use plimsoll_core::graph::Want;
+use plimsoll_core::{Failure, Outcome, Part, Wait};
+use plimsoll_kube::{Context, Key, cluster_api};
+
+use super::Machines;
+use crate::api::{Address, OpenStackCluster, OpenStackServer, ResolvedFixedIp};
+use crate::controllers::Shared;
+use crate::controllers::access::Access;
+use crate::controllers::owned_server::main_port;
+use crate::controllers::parts::{JOINED, JOINING};
+use crate::resources::address::{self, Turn};
+use crate::resources::member::{Backend, Membership};
+use crate::resources::{Graph, Tags};
+
+/// How often a machine without the address checks whether its holder has let go. It costs no call.
+const STANDBY_CHECK: Duration = Duration::from_secs(15);
+
+/// What has become of the machine's server.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum State {
+    Up,
+    /// Not yet, or not now. Its place is kept.
+    Down,
+    /// Gone, or about to be.
+    Gone,
+}
+
+pub(super) struct Ingress<'a> {
+    pub shared: &'a Shared,
+    pub cluster: &'a OpenStackCluster,
+    pub server: Option<&'a OpenStackServer>,
+    pub state: State,
+    pub our_tags: &'a [String],
+}
+
+impl Ingress<'_> {
+    pub(super) async fn reconcile(&self, cx: &mut Context<Machines>) {
+        let part = if cx.pass.provisioned { JOINED } else { JOINING };
+        if let Err(outcome) = self.try_reconcile(cx, part).await {
+            cx.pass.report(part, outcome);
+        }
+    }
+
+    async fn try_reconcile(&self, cx: &mut Context<Machines>, part: Part) -> Result<(), Outcome> {
+        let spec = &self.cluster.spec;
+        let host = spec.api_floating_ip().or(spec.endpoint().map(|(host, _)| host));
+        let address = host.filter(|_| spec.floating_ip_enabled());
+        if spec.load_balancer().is_none() && address.is_none() {
+            return Ok(());
+        }
+        // The endpoint is the cluster's, whatever credentials the machine has.
+        let access =
+            Access::on_behalf_of(self.cluster.meta(), self.shared, cx, &spec.identity_ref).await?;
+        let result = match address.filter(|_| spec.load_balancer().is_none()) {
+            Some(address) => self.take_turn(cx, part, &access, address).await,
+            None => self.join_pool(cx, part, &access).await,
+        };
+        access.expire(&mut cx.pass);
+        result
+    }
+
+    fn network(&self) -> Option<&str> {
+        Some(&self.cluster.status.as_ref()?.network.as_ref()?.id)
+    }
+
+    /// The port to use, and whether it is to get the traffic or give it up.
+    fn port(&self) -> Result<(Want, Option<(&str, &ResolvedFixedIp)>), Outcome> {
+        let port = self.server.and_then(|server| main_port(server, self.network()));
+        match self.state {
+            State::Gone => Ok((Want::Absent, port)),
+            State::Down => Err(Outcome::Blocked),
+            State::Up if port.is_some() => Ok((Want::Present, port)),
+            State::Up => {
+                Err(Failure::permanent("InvalidSpec", "the machine has no fixed address").into())
+            }
+        }
+    }
+
+    async fn join_pool(
+        &self,
+        cx: &mut Context<Machines>,
+        part: Part,
+        access: &Access,
+    ) -> Result<(), Outcome> {
+        let (want, port) = self.port()?;
+        let status = self.cluster.status.as_ref();
+        let backend = match status.and_then(|it| it.api_server_managed_load_balancer.as_ref()) {
+            Some(it) => {
+                Backend::find(&access.cloud.reader, &it.id, self.cluster.spec.api_port()).await?
+            }
+            // After a move the cluster has yet to find its load balancer again.
+            None if status.is_some_and(|it| it.network.is_some()) => None,
+            None => return Err(waiting_for_pool().into()),
+        };
+        let Some(backend) = backend else {
+            return if want == Want::Absent { Ok(()) } else { Err(waiting_for_pool().into()) };
+        };
+        let (name, fixed) = (cx.object.name_any(), port.map(|(_, fixed)| fixed));
+        let membership = Membership {
+            machine: &name,
+            address: fixed.and_then(|it| it.ip_address.as_deref()).unwrap_or_default(),
+            subnet: fixed
+                .and_then(|it| it.subnet.as_deref())
+                .filter(|_| Some(backend.network()) != self.network()),
+            tags: &Tags::new(self.cluster.spec.tags.clone(), self.our_tags),
+            backend,
+        };
+        let mut graph = Graph::default();
+        graph.add(part, want, &[], membership);
+        graph.run(&access.cloud, &mut cx.pass).await;
+        Ok(())
+    }
+
+    async fn take_turn(
+        &self,
+        cx: &mut Context<Machines>,
+        part: Part,
+        access: &Access,
+        address: &str,
+    ) -> Result<(), Outcome> {
+        // An endpoint that is no floating IP of the project is routed by someone else.
+        if address::by_address(&access.cloud.reader, address).await?.is_none() {
+            return Ok(());
+        }
+        let (want, Some((port, _))) = self.port()? else { return Ok(()) };
+        let mut graph = Graph::default();
+        let turn = graph.add(part, want, &[], Turn { address, port });
+        graph.run(&access.cloud, &mut cx.pass).await;
+
+        let Some(holder) = turn.found().map(|it| it.port_id.clone()) else { return Ok(()) };
+        // Nova's list of addresses follows Neutron only after a while.
+        let addresses = &mut cx.status.addresses;
+        addresses.retain(|it| it.address != address);
+        if holder.as_deref() == Some(port) {
+            let before_the_name = addresses.len().saturating_sub(1);
+            addresses.insert(
+                before_the_name,
+                Address { type_: "ExternalIP".into(), address: address.into() },
+            );
+        } else if want == Want::Present {
+            cx.pass.note(part, format!("on standby: floating IP {address} is attached elsewhere"));
+            cx.pass.fresh_for(STANDBY_CHECK);
+            if let Some(cluster) = cluster_api::cluster_name(cx.object.meta()) {
+                self.shared
+                    .machines
+                    .follow_group(&cx.inputs, &Key::beside(cx.object.meta(), cluster));
+            }
+        }
+        Ok(())
+    }
+}
+
+fn waiting_for_pool() -> Wait {
+    Wait::polled("LoadBalancerNotReady", "waiting for the pool of the cluster's load balancer")
+}

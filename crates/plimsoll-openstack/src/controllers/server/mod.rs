@@ -1,0 +1,193 @@
+//! OpenStackServer: one Nova server, its ports and its root volume.
+
+mod facts;
+mod lookups;
+
+use std::sync::Arc;
+
+use kube::api::ObjectMeta;
+use kube::{Resource, ResourceExt};
+use plimsoll_core::condition::{READY, is_true};
+use plimsoll_core::graph::Want;
+use plimsoll_core::{Condition, Part, Verdict};
+use plimsoll_kube::{Context, Gate, Inputs, Key, Reconciler, Stopped, cluster_api, conditions};
+
+use super::Shared;
+use super::access::{Access, not_served};
+use super::parts::{CREDENTIALS, INSTANCE, SPEC};
+use crate::api::{
+    Initialization, OpenStackMachine, OpenStackServer, OpenStackServerStatus, non_empty,
+};
+use crate::resources::lookup::Lookup;
+use crate::resources::port::{PortClaim, ServerPort};
+use crate::resources::server::{Ingredients, Instance, ServerClaim};
+use crate::resources::volume::RootVolume;
+use crate::resources::{Graph, Owner, Tags};
+pub(super) use lookups::{Lookups, flavor_of};
+use lookups::{UserData, wirings};
+
+pub(super) const FINALIZER: &str = "openstackserver.infrastructure.cluster.x-k8s.io";
+
+pub(super) struct Servers(pub Arc<Shared>);
+
+impl Reconciler for Servers {
+    type Object = OpenStackServer;
+    type Scratch = ();
+
+    const FINALIZER: Option<&'static str> = Some(FINALIZER);
+    const PARTS: &'static [Part] = &[SPEC, CREDENTIALS, INSTANCE];
+
+    fn gate(&self, inputs: &Inputs, meta: &ObjectMeta) -> Gate {
+        self.0.core.gate(inputs, meta)
+    }
+
+    async fn reconcile(&self, cx: &mut Context<Self>) -> Result<(), Stopped> {
+        let object = Arc::clone(&cx.object);
+        let spec = &object.spec;
+        let inherited = self.machines_server(cx);
+        if let Some(id) =
+            cx.require(INSTANCE, inherited)?.filter(|_| cx.status.instance_id.is_none())
+        {
+            cx.status.instance_id = Some(id);
+            cx.status.initialization = Initialization::done();
+            cx.pass.provisioned = true;
+        }
+        let unserved = not_served(&spec.unserved()).filter(|_| !cx.is_deleting());
+        if let Some(failure) = unserved.clone() {
+            let stopped = cx.stop(SPEC, failure);
+            if cx.status.instance_id.is_none() {
+                return Err(stopped);
+            }
+        }
+
+        let mut access = Access::open(&self.0, cx, &spec.identity_ref).await?;
+        let tags = spec.tags.iter().chain(spec.ports.iter().flat_map(|port| &port.tags));
+        let tags: Vec<_> = tags.cloned().collect();
+        access.claim(&self.0, cx, &tags).await?;
+        let result = self.converge(cx, &access).await;
+        access.close(cx, &tags, result).await
+    }
+
+    fn provisioned(server: &OpenStackServer) -> bool {
+        server.status.as_ref().is_some_and(|it| Initialization::is_provisioned(&it.initialization))
+    }
+
+    fn conditions(status: &OpenStackServerStatus) -> Vec<Condition> {
+        conditions::read(&status.conditions)
+    }
+
+    fn render(status: &mut OpenStackServerStatus, verdict: &Verdict) {
+        status.conditions = conditions::write(&verdict.conditions);
+        status.ready = is_true(&verdict.conditions, READY);
+        if verdict.complete {
+            status.initialization = Initialization::done();
+        }
+    }
+}
+
+impl Servers {
+    /// The server that the owning machine already runs on. Unlike status, this survives a move.
+    fn machines_server(
+        &self,
+        cx: &Context<Self>,
+    ) -> Result<Option<String>, plimsoll_core::Failure> {
+        let meta = cx.object.meta();
+        let owner =
+            cluster_api::owner(meta, &OpenStackMachine::group(&()), &OpenStackMachine::kind(&()));
+        let Some(name) = owner.filter(|_| cx.status.instance_id.is_none()) else { return Ok(None) };
+        let machine = self.0.machines.get(&cx.inputs, &Key::beside(meta, name))?;
+        Ok(machine
+            .and_then(|it| Some(non_empty(&it.spec.provider_id)?.rsplit('/').next()?.to_owned())))
+    }
+
+    async fn converge(&self, cx: &mut Context<Self>, access: &Access) -> Result<(), Stopped> {
+        let (object, deleting, cloud) = (Arc::clone(&cx.object), cx.is_deleting(), &access.cloud);
+        let (spec, name) = (&object.spec, object.name_any());
+        let owner = Owner::new(&Key::of(object.meta()), deleting);
+        let recorded = cx.status.instance_id.clone();
+
+        let recorded_ports = cx.status.resources.clone().unwrap_or_default().ports;
+        let claim_port = |(index, wiring): (usize, _)| {
+            let suffix =
+                non_empty(&spec.ports[index].name_suffix).map_or(index.to_string(), String::from);
+            let id = recorded_ports.get(index).map(|port| port.id.as_str());
+            let claim = owner.claim(&format!("port-{index}"), format!("{name}-{suffix}"), id);
+            PortClaim { claim, wiring, server: recorded.clone() }
+        };
+        let port_claims: Vec<_> = wirings("spec", spec).enumerate().map(claim_port).collect();
+        let claim = ServerClaim {
+            claim: owner.claim("server", &name, recorded.as_deref()),
+            ports: &port_claims,
+        };
+
+        // What only creation needs is not looked up later, so a retired image troubles nobody.
+        let creating = !deleting && recorded.is_none() && {
+            let found = claim.find(&cloud.reader).await;
+            cx.require(INSTANCE, found)?.is_none()
+        };
+        let mut graph = Graph::default();
+        let (mut lookups, mut user_data, mut microversion) = Default::default();
+        if creating {
+            microversion = cx.require(INSTANCE, cloud.reader.compute_version().await)?;
+            lookups = Lookups::add_to(&mut graph, INSTANCE, "spec", spec);
+            if let Some(secret) = &spec.user_data_ref {
+                let (key, inputs) = (Key::beside(object.meta(), &secret.name), cx.inputs.clone());
+                user_data = UserData { secrets: &self.0.secrets, inputs, key }.add_to(
+                    &mut graph,
+                    INSTANCE,
+                    &[],
+                );
+            }
+        }
+        let Lookups { flavor, image, wirings, mut all } = lookups;
+        all.push(plimsoll_core::graph::Handle::id(&user_data));
+
+        let mut ports = Vec::new();
+        for (index, claim) in port_claims.iter().enumerate() {
+            let tags = [&spec.tags[..], &claim.wiring.spec.tags].concat();
+            let tags = access.neutron_tags(&mut cx.pass, tags).await;
+            let port = ServerPort {
+                claim,
+                wired: wirings.get(index).cloned(),
+                tags: cx.require(INSTANCE, tags)?,
+            };
+            ports.push(graph.add(INSTANCE, Want::Present, &all, port));
+        }
+        let volume = spec.root_volume.as_ref().filter(|_| creating || deleting).map(|volume| {
+            let volume = RootVolume {
+                claim: owner.claim("root", format!("{name}-root"), None),
+                spec: volume,
+                server: &name,
+                server_zone: non_empty(&spec.availability_zone),
+                image: image.clone(),
+                deleting,
+            };
+            graph.add(INSTANCE, Want::Present, &all, volume)
+        });
+        // A server that runs is judged whatever has become of its ports.
+        if creating || deleting {
+            all.extend(ports.iter().map(|port| port.id()).chain(volume.iter().map(|it| it.id())));
+        }
+        let ingredients = creating.then(|| Ingredients {
+            flavor: flavor.clone(),
+            image: image.clone(),
+            ports: ports.clone(),
+            volume,
+            user_data,
+            microversion,
+        });
+        let tags = Tags::new(spec.tags.clone(), &access.our_tags);
+        let server = graph.add(
+            INSTANCE,
+            Want::Present,
+            &all,
+            Instance { claim: &claim, spec, ingredients, tags },
+        );
+        graph.run(cloud, &mut cx.pass).await;
+
+        facts::record_choices(&mut cx.status, &flavor, &image);
+        facts::record_ports(&mut cx.status, &ports);
+        facts::record_server(&mut cx.status, &server);
+        Ok(())
+    }
+}

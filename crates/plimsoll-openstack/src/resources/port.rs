@@ -1,0 +1,187 @@
+//! A server's network ports. They are made before the server and outlive it, so that its
+//! addresses are known, and nothing depends on Nova to clean up.
+
+use std::sync::Arc;
+
+use plimsoll_core::Failure;
+use plimsoll_core::graph::{Handle, Resource};
+use serde_json::json;
+
+use super::lookup::{Lookup, Reference};
+use super::network::subnet_of;
+use super::{Claim, Move, Owned, Tags};
+use crate::api::{self, SecurityGroupParam, non_empty};
+use crate::cloud::{Call, FloatingIp, Network, OpenStack, Port, Reader, SecurityGroup, Subnet};
+
+/// A port's spec, to be resolved into ids.
+#[derive(Clone)]
+pub(crate) struct Wiring<'a> {
+    pub field: String,
+    pub spec: &'a api::Port,
+    /// The server's groups, for a port that names none.
+    pub default_groups: &'a [SecurityGroupParam],
+}
+
+#[derive(Clone)]
+pub(crate) struct Wired {
+    network: String,
+    /// For each fixed IP, its subnet if it names one.
+    subnets: Vec<Option<String>>,
+    groups: Vec<String>,
+}
+
+impl Lookup for Wiring<'_> {
+    type Found = Wired;
+
+    /// Ids are passed on unread: Neutron's refusal of one names it.
+    async fn find(&self, cloud: &Reader) -> Result<Wired, Failure> {
+        let mut network = match &self.spec.network {
+            Some(param) => Some(match non_empty(&param.id) {
+                Some(id) => id.to_owned(),
+                None => Reference::<Network>::new(format!("{}.network", self.field), param)
+                    .find(cloud)
+                    .await?
+                    .id
+                    .clone(),
+            }),
+            None => None,
+        };
+        let mut subnets = Vec::new();
+        for (index, fixed) in self.spec.fixed_ips.iter().enumerate() {
+            let mut id = fixed.subnet.as_ref().and_then(|it| non_empty(&it.id)).map(String::from);
+            if let Some(param) = fixed.subnet.as_ref().filter(|_| id.is_none() || network.is_none())
+            {
+                let reference = Reference::<Subnet>::new(
+                    format!("{}.fixedIPs[{index}].subnet", self.field),
+                    param,
+                );
+                let subnet = subnet_of(reference, network.as_deref(), cloud).await?;
+                (id, network) = (Some(subnet.id.clone()), Some(subnet.network_id.clone()));
+            }
+            subnets.push(id);
+        }
+        let network = network.ok_or_else(|| {
+            Failure::permanent(
+                "InvalidSpec",
+                format!("{}: a network or a subnet is needed", self.field),
+            )
+        })?;
+        Ok(Wired { network, subnets, groups: self.groups(cloud).await? })
+    }
+}
+
+impl Wiring<'_> {
+    async fn groups(&self, cloud: &Reader) -> Result<Vec<String>, Failure> {
+        let params = match &self.spec.security_groups[..] {
+            _ if self.spec.port_security() == Some(false) => &[],
+            [] => self.default_groups,
+            own => own,
+        };
+        let mut ids = Vec::new();
+        for param in params {
+            match non_empty(&param.id) {
+                Some(id) => ids.push(id.to_owned()),
+                None => {
+                    let reference = Reference::<SecurityGroup>::new(
+                        format!("{}.securityGroups", self.field),
+                        param,
+                    );
+                    let groups =
+                        reference.within("project_id", &cloud.project().id).several(cloud).await?;
+                    ids.extend(groups.iter().map(|group| group.id.clone()));
+                }
+            }
+        }
+        Ok(Tags::unique(ids))
+    }
+}
+
+/// What finds one port.
+#[derive(Clone)]
+pub(crate) struct PortClaim<'a> {
+    pub claim: Claim,
+    pub wiring: Wiring<'a>,
+    /// The id of our server, if it is known.
+    pub server: Option<String>,
+}
+
+impl PortClaim<'_> {
+    pub(crate) async fn find(&self, cloud: &Reader) -> Result<Option<Owned<Port>>, Failure> {
+        if let Some(port) = self.claim.find_proven(cloud).await? {
+            return Ok(Some(port));
+        }
+        let mut namesakes = self.claim.namesakes::<Port>(cloud).await?;
+        let on_our_server = |port: &Arc<Port>| Some(&port.device_id) == self.server.as_ref();
+        namesakes.retain(|port| {
+            self.server.is_none() || port.device_id.is_empty() || on_our_server(port)
+        });
+        if namesakes.iter().any(on_our_server) {
+            namesakes.retain(on_our_server);
+        } else if !namesakes.is_empty() {
+            // Port names carry no namespace, but the managed groups do, so those must match too.
+            let Wired { network, groups, .. } = match self.wiring.find(cloud).await {
+                Err(Failure::Permanent(_)) => return Ok(None),
+                resolved => resolved?,
+            };
+            let fits = |port: &Arc<Port>| groups.iter().all(|id| port.security_groups.contains(id));
+            namesakes.retain(|port| port.network_id == network && fits(port));
+        }
+        self.claim.adopt(namesakes)
+    }
+}
+
+pub(crate) struct ServerPort<'a> {
+    pub claim: &'a PortClaim<'a>,
+    /// Absent once the server exists, when a new port would be no use.
+    pub wired: Option<Handle<Wired>>,
+    pub tags: Tags,
+}
+
+impl Resource<OpenStack> for ServerPort<'_> {
+    type Found = Owned<Port>;
+
+    async fn observe(&self, cloud: &Reader) -> Result<Option<Self::Found>, Failure> {
+        self.claim.find(cloud).await
+    }
+
+    fn converge(&self, found: Option<&Self::Found>) -> Result<Move, Failure> {
+        let (Claim { name, mark, recorded, .. }, spec) =
+            (&self.claim.claim, self.claim.wiring.spec);
+        let wired = match (found, &self.wired) {
+            (Some(port), _) => return Ok(port.tidy(&self.tags)),
+            (None, Some(wired)) => wired.require()?,
+            (None, None) => {
+                let message = format!("port {name} no longer exists");
+                let class = if recorded.is_some() { Failure::lost } else { Failure::permanent };
+                return Err(class("PortDeleted", message));
+            }
+        };
+        let fixed_ips = spec.fixed_ips.iter().zip(wired.subnets).filter_map(|(fixed, subnet)| {
+            let address = non_empty(&fixed.ip_address);
+            (address.is_some() || subnet.is_some())
+                .then(|| json!({"subnet_id": subnet, "ip_address": address}))
+        });
+        let fixed_ips: Vec<_> = fixed_ips.collect();
+        let fields = json!({
+            "name": name,
+            "description": non_empty(&spec.description).map_or(mark.clone(), |text| format!("{text} {mark}")),
+            "network_id": wired.network,
+            "fixed_ips": Some(fixed_ips).filter(|it| !it.is_empty()),
+            // With none given, Neutron applies the project's default group.
+            "security_groups": Some(wired.groups).filter(|it| !it.is_empty()),
+            "port_security_enabled": spec.port_security(),
+            "admin_state_up": spec.options.admin_state_up,
+            "mac_address": non_empty(&spec.options.mac_address),
+        });
+        Ok(Move::Send(Call::create::<Port>(name, fields)))
+    }
+
+    fn remove(&self, port: &Self::Found) -> Move {
+        match port.delete() {
+            Move::Send(call) => {
+                Move::Send(call.frees::<FloatingIp>(&port.id, |it| it.port_id = None))
+            }
+            other => other,
+        }
+    }
+}

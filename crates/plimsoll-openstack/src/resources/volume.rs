@@ -1,0 +1,66 @@
+//! A server's root volume, until Nova takes it over.
+
+use std::sync::Arc;
+
+use plimsoll_core::graph::{Handle, Resource};
+use plimsoll_core::{Failure, Wait};
+use serde_json::json;
+
+use super::{Claim, Move, Owned};
+use crate::api::{self, VolumeZoneSource, non_empty};
+use crate::client::Service;
+use crate::cloud::{Call, Image, Item, MARK_KEY, OpenStack, RECHECK, Reader, Volume};
+
+pub(crate) struct RootVolume<'a> {
+    pub claim: Claim,
+    pub spec: &'a api::RootVolume,
+    pub server: &'a str,
+    pub server_zone: Option<&'a str>,
+    pub image: Handle<Arc<Image>>,
+    pub deleting: bool,
+}
+
+impl Resource<OpenStack> for RootVolume<'_> {
+    type Found = Owned<Volume>;
+
+    /// An unmarked volume is never adopted: its name has no namespace, and it has no parent to
+    /// tell by. Once attached it is deleted with its server, whoever made it.
+    async fn observe(&self, cloud: &Reader) -> Result<Option<Self::Found>, Failure> {
+        if self.deleting && !cloud.offers(Service::Volume).await? {
+            return Ok(None);
+        }
+        self.claim.find_proven(cloud).await
+    }
+
+    fn converge(&self, found: Option<&Self::Found>) -> Result<Move, Failure> {
+        let Some(volume) = found else {
+            let zone = self.spec.availability_zone.as_ref().and_then(|zone| match zone.from {
+                VolumeZoneSource::Name => non_empty(&zone.name),
+                VolumeZoneSource::Machine => self.server_zone,
+            });
+            let fields = json!({
+                "name": self.claim.name,
+                "description": format!("Root volume for {}", self.server),
+                "metadata": { MARK_KEY: self.claim.mark },
+                "size": self.spec.size_gib,
+                "imageRef": self.image.require()?.id,
+                "volume_type": non_empty(&self.spec.type_),
+                "availability_zone": zone,
+            });
+            return Ok(Move::Send(Call::create::<Volume>(&self.claim.name, fields)));
+        };
+        if let Some(call) = volume.delete_duplicate() {
+            return Ok(Move::Send(call));
+        }
+        let message = format!("volume {} is {}", volume.name, volume.status);
+        match volume.status.as_str() {
+            "available" => Ok(Move::Settled),
+            _ if volume.is_changing() => Ok(Move::Wait(Wait::polled("VolumeNotReady", message))),
+            _ => Err(Failure::permanent("VolumeError", message).again_in(RECHECK)),
+        }
+    }
+
+    fn remove(&self, volume: &Self::Found) -> Move {
+        volume.delete()
+    }
+}
