@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::Service;
 use super::cloud::Cloud;
 use super::keystone::Caller;
-use super::listing::{Page, equals};
+use super::listing::{Order, Page, equals};
 use super::store::{Doc, Kind, integer, now_without_zone, plain, uuid};
 use super::wire::{Refusal, Reply, Request, Result, refuse};
 
@@ -75,8 +75,7 @@ pub(super) fn find<'a>(cloud: &'a Cloud, caller: &Caller, id: &str) -> Result<&'
 
 fn list(cloud: &Cloud, request: &Request, caller: &Caller, show: fn(&Value) -> Value) -> Result {
     let everyones = caller.admin && request.param("all_tenants").is_some();
-    let mut volumes = cloud.store.oldest_first(Kind::Volume);
-    volumes.reverse();
+    let mut volumes: Vec<_> = cloud.store.all(Kind::Volume).collect();
     volumes.retain(|volume| everyones || volume[PROJECT] == caller.project);
     for key in ["name", "status", "availability_zone", "bootable"] {
         volumes.retain(|volume| request.param(key).is_none_or(|it| equals(&volume[key], it)));
@@ -86,7 +85,8 @@ fn list(cloud: &Cloud, request: &Request, caller: &Caller, show: fn(&Value) -> V
         let wanted: Value = serde_json::from_str(&filter.replace('\'', "\"")).unwrap_or_default();
         volumes.retain(|volume| wanted.keys().all(|key| volume["metadata"][key] == wanted[key]));
     }
-    Ok(Page::of(cloud, request, volumes)?.reply(cloud, request, "volumes", show))
+    Ok(Page::of(cloud, request, Kind::Volume, Order::NewestFirst, volumes)?
+        .reply(cloud, request, "volumes", show))
 }
 
 fn metadata(holder: &Value) -> Result<Value> {

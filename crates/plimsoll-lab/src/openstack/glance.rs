@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::Service;
 use super::cloud::Cloud;
-use super::listing::{PAGING, Page, equals};
+use super::listing::{Order, PAGING, Page, equals};
 use super::store::{Doc, Kind, now, uuid};
 use super::wire::{Refusal, Reply, Request, Result, refuse};
 
@@ -40,8 +40,7 @@ pub(super) fn handle(cloud: &Cloud, request: &Request) -> Result {
 }
 
 fn list(cloud: &Cloud, request: &Request) -> Result {
-    let mut images = cloud.store.oldest_first(Kind::Image);
-    images.reverse();
+    let mut images: Vec<_> = cloud.store.all(Kind::Image).collect();
     for (key, wanted) in &request.query {
         match key.as_str() {
             "tag" => images.retain(|image| equals(&image["tags"], wanted)),
@@ -53,7 +52,7 @@ fn list(cloud: &Cloud, request: &Request) -> Result {
             }
         }
     }
-    let page = Page::of(cloud, request, images)?;
+    let page = Page::of(cloud, request, Kind::Image, Order::NewestFirst, images)?;
     let mut body = json!({
         "images": page.docs.iter().map(|image| image.public()).collect::<Value>(),
         "first": "/v2/images",

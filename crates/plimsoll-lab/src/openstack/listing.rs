@@ -1,9 +1,11 @@
 //! What the services' list calls have in common: filters and pages.
 
+use std::cmp::Ordering;
+
 use serde_json::{Value, json};
 
 use super::cloud::Cloud;
-use super::store::{Doc, plain};
+use super::store::{Doc, Kind, plain};
 use super::wire::{Reply, Request, Result, refuse};
 
 pub(super) const TAG_FILTERS: [&str; 4] = ["tags", "tags-any", "not-tags", "not-tags-any"];
@@ -42,6 +44,25 @@ pub(super) fn select_fields(request: &Request, doc: Value) -> Value {
     request.params("fields").filter_map(|key| Some((key, doc.get(key)?.clone()))).collect()
 }
 
+#[derive(Clone, Copy)]
+pub(super) enum Order {
+    ById,
+    ByIdBackwards,
+    OldestFirst,
+    NewestFirst,
+}
+
+impl Order {
+    fn compare(self, a: &Value, b: &Value) -> Ordering {
+        match self {
+            Self::ById => a.id().cmp(b.id()),
+            Self::ByIdBackwards => b.id().cmp(a.id()),
+            Self::OldestFirst => a["_serial"].as_u64().cmp(&b["_serial"].as_u64()),
+            Self::NewestFirst => Self::OldestFirst.compare(b, a),
+        }
+    }
+}
+
 pub(super) struct Page<'a> {
     pub docs: Vec<&'a Value>,
     /// The path and query of the next page. A full page has one, even if nothing follows.
@@ -49,8 +70,15 @@ pub(super) struct Page<'a> {
 }
 
 impl<'a> Page<'a> {
-    /// The part of `docs` that the request's `marker` and `limit` select.
-    pub(super) fn of(cloud: &Cloud, request: &Request, mut docs: Vec<&'a Value>) -> Result<Self> {
+    /// The part of `docs` that the request's `marker` and `limit` select. The marker is a
+    /// place in the order, and need not pass the request's filters.
+    pub(super) fn of(
+        cloud: &Cloud,
+        request: &Request,
+        kind: Kind,
+        order: Order,
+        mut docs: Vec<&'a Value>,
+    ) -> Result<Self> {
         let most = cloud.options.page_size.max(1);
         let limit = match request.param("limit").map(str::parse::<usize>) {
             None | Some(Ok(0)) => most,
@@ -58,11 +86,12 @@ impl<'a> Page<'a> {
             Some(Err(_)) => refuse!(400, "Limit must be an integer 0 or greater"),
         };
         if let Some(marker) = request.param("marker") {
-            let Some(index) = docs.iter().position(|doc| doc.id() == marker) else {
+            let Some(marked) = cloud.store.get(kind, marker) else {
                 refuse!(400, "marker [{marker}] not found");
             };
-            docs.drain(..=index);
+            docs.retain(|doc| order.compare(doc, marked).is_gt());
         }
+        docs.sort_by(|a, b| order.compare(a, b));
         docs.truncate(limit);
         let next = docs.last().filter(|_| docs.len() == limit).map(|last| link(request, last.id()));
         Ok(Self { docs, next })

@@ -15,7 +15,7 @@ use serde_json::{Value, json};
 use super::Service;
 use super::cloud::Cloud;
 use super::keystone::Caller;
-use super::listing::{self, PAGING, Page, TAG_FILTERS};
+use super::listing::{self, Order, PAGING, Page, TAG_FILTERS};
 use super::store::{Doc, Kind, now, overlay, uuid};
 use super::wire::{Refusal, Reply, Request, Result, refuse};
 use schema::{Action, Resource};
@@ -233,19 +233,17 @@ fn list(cloud: &mut Cloud, caller: &Caller, resource: &Resource, request: &Reque
         "fixed_ips" => ports::fixed_ips_match(doc, request.params(key)),
         _ => request.params(key).any(|wanted| listing::equals(&doc[key], wanted)),
     };
-    let mut docs: Vec<_> = (cloud.store.all(kind))
+    let docs: Vec<_> = (cloud.store.all(kind))
         .filter(|doc| visible(cloud, caller, kind, doc))
         .filter(|doc| filters.iter().all(|key| passes(doc, key)))
         .filter(|doc| !tagging || listing::tags_match(request, doc))
         .collect();
     let backwards = request.param("page_reverse").is_some_and(|it| it.eq_ignore_ascii_case("true"));
-    if backwards {
-        docs.reverse();
-    }
+    let order = if backwards { Order::ByIdBackwards } else { Order::ById };
     if let Some(marker) = request.param("marker") {
         find(cloud, caller, kind, marker)?;
     }
-    let mut page = Page::of(cloud, request, docs)?;
+    let mut page = Page::of(cloud, request, kind, order, docs)?;
     if backwards {
         page.docs.reverse();
         page.next = page.docs.last().map(|last| listing::link(request, last.id()));

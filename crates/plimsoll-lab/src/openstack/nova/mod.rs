@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use super::Service;
 use super::cloud::Cloud;
 use super::keystone::Caller;
-use super::listing::Page;
+use super::listing::{Order, Page};
 use super::store::{Doc, Kind, uuid};
 use super::wire::{Refusal, Reply, Request, Result, refuse};
 pub(super) use lifecycle::set_status;
@@ -137,7 +137,9 @@ fn flavors(cloud: &Cloud, context: &Context, request: &Request, route: &[&str]) 
         }
         flavor
     };
-    let page = || Page::of(cloud, request, cloud.store.all(Kind::Flavor).collect());
+    let page = || {
+        Page::of(cloud, request, Kind::Flavor, Order::ById, cloud.store.all(Kind::Flavor).collect())
+    };
     match route {
         [] => Ok(page()?.reply(cloud, request, "flavors", brief)),
         ["detail"] => Ok(page()?.reply(cloud, request, "flavors", detailed)),

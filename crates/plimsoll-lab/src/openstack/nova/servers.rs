@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::{Context, brief, create, lifecycle};
 use crate::openstack::cloud::Cloud;
-use crate::openstack::listing::{Page, equals, tags_match};
+use crate::openstack::listing::{Order, Page, equals, tags_match};
 use crate::openstack::store::{Doc, Kind};
 use crate::openstack::wire::{Refusal, Reply, Request, Result, refuse};
 
@@ -75,8 +75,7 @@ fn list<'a>(cloud: &'a Cloud, context: &Context, request: &Request) -> Result<Pa
             "Policy doesn't allow os_compute_api:servers:detail:get_all_tenants to be performed."
         );
     }
-    let mut servers = cloud.store.oldest_first(Kind::Server);
-    servers.reverse();
+    let mut servers: Vec<_> = cloud.store.all(Kind::Server).collect();
     servers.retain(|server| everyones || server["tenant_id"] == caller.project);
     if let Some(name) = request.param("name") {
         let Ok(pattern) = regex::RegexBuilder::new(name).case_insensitive(true).build() else {
@@ -93,7 +92,7 @@ fn list<'a>(cloud: &'a Cloud, context: &Context, request: &Request) -> Result<Pa
     if context.version >= TAGS {
         servers.retain(|server| tags_match(request, server));
     }
-    Page::of(cloud, request, servers)
+    Page::of(cloud, request, Kind::Server, Order::NewestFirst, servers)
 }
 
 fn ports<'a>(cloud: &'a Cloud, server: &'a Value) -> impl Iterator<Item = &'a Value> {

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::cloud::Cloud;
 use super::keystone::Caller;
-use super::listing::{self, PAGING, Page, TAG_FILTERS};
+use super::listing::{self, Order, PAGING, Page, TAG_FILTERS};
 use super::store::{Doc, Kind, now_without_zone, overlay, uuid};
 use super::wire::{Refusal, Reply, Request, Result, refuse};
 use super::{Service, neutron};
@@ -115,7 +115,7 @@ fn list(
     pool: Option<&str>,
     request: &Request,
 ) -> Result {
-    let mut docs = cloud.store.oldest_first(resource.kind);
+    let mut docs: Vec<_> = cloud.store.all(resource.kind).collect();
     docs.retain(|doc| caller.may_use(doc.text("project_id")) && listing::tags_match(request, doc));
     docs.retain(|doc| pool.is_none_or(|pool| doc["_pool"] == pool));
     let known = blank(caller, resource);
@@ -132,9 +132,12 @@ fn list(
         docs.retain(|doc| listing::equals(&doc[key], wanted));
     }
     let key = resource.plural();
-    let mut reply = Page::of(cloud, request, docs)?.reply(cloud, request, &key, |doc| {
-        listing::select_fields(request, show(cloud, resource.kind, doc))
-    });
+    let mut reply = Page::of(cloud, request, resource.kind, Order::OldestFirst, docs)?.reply(
+        cloud,
+        request,
+        &key,
+        |doc| listing::select_fields(request, show(cloud, resource.kind, doc)),
+    );
     let links = format!("{key}_links");
     reply.body[&links] = reply.body.items(&links).into();
     Ok(reply)

@@ -123,6 +123,8 @@ async fn tags_filters_and_pages() {
             names.sort();
             cloud.check(names.concat() == expected, format!("{filter} gave {names:?}"));
         }
+        let after_b = format!("{ports}&name=none&limit=1&marker={}", id(&bulk["ports"][0]));
+        cloud.get(Network, &after_b).await.is(200, json!({"ports": []}));
         let links = json!({"ports_links": [{"rel": "next", "href": "*"}, {"rel": "previous"}]});
         cloud.get(Network, &format!("{ports}&limit=3")).await.is(200, links);
         let narrow = json!({"ports": [{"name": "a", "status": null}], "ports_links": null});
