@@ -2,3 +2,5 @@
 #![cfg(test)]
 
 mod cli;
+mod harness;
+mod lifecycle;

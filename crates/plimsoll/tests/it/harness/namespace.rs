@@ -1,0 +1,200 @@
+//! Making and finding objects in one of a world's namespaces.
+
+use std::sync::Arc;
+
+use kube::Client;
+use plimsoll_lab::{AuditEntry, ControlPlane};
+use serde_json::{Value, json};
+
+use super::cloud::{Names, secrets_in};
+use super::object::{Kind, Object, Version};
+use super::plane::OPERATOR_USER;
+use super::wait::eventually;
+use super::witness::Witness;
+
+/// The Secret that holds the world's clouds.yaml.
+pub(crate) const CREDENTIALS: &str = "cloud-config";
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Role {
+    ControlPlane,
+    Worker,
+}
+
+pub(crate) struct Namespace {
+    pub name: String,
+    pub client: Client,
+    pub control_plane: &'static ControlPlane,
+    pub(super) names: Names,
+    pub(super) ca_pem: Option<String>,
+    pub(super) watch_filter: Option<String>,
+    pub(super) witness: Arc<Witness>,
+}
+
+impl Namespace {
+    pub(crate) fn object(&self, kind: Kind, name: &str) -> Object {
+        Object {
+            api: kind.api(&self.client, &self.name),
+            name: name.into(),
+            namespace: self.name.clone(),
+            kind,
+            witness: Arc::clone(&self.witness),
+        }
+    }
+
+    pub(crate) async fn list(&self, kind: Kind) -> Vec<Version> {
+        kind.list(&self.client, &self.name).await
+    }
+
+    /// Applies YAML or JSON documents just as they are.
+    pub(crate) async fn try_apply_text(&self, yaml: &str) -> anyhow::Result<()> {
+        self.control_plane.apply_in(&self.name, yaml).await
+    }
+
+    /// Applies an object, adding its type, its name and the world's watch filter.
+    pub(crate) async fn try_apply(
+        &self,
+        kind: Kind,
+        name: &str,
+        body: Value,
+    ) -> anyhow::Result<Object> {
+        let resource = kind.resource();
+        let mut head = json!({"apiVersion": resource.api_version, "kind": resource.kind});
+        head["metadata"] = json!({"name": name});
+        if let Some(filter) = &self.watch_filter {
+            head["metadata"]["labels"] = json!({"cluster.x-k8s.io/watch-filter": filter});
+        }
+        self.try_apply_text(&merged(head, body).to_string()).await?;
+        Ok(self.object(kind, name))
+    }
+
+    pub(crate) async fn apply(&self, kind: Kind, name: &str, body: Value) -> Object {
+        self.try_apply(kind, name, body).await.unwrap()
+    }
+
+    /// Writes a credentials Secret. From now on its passwords must not leak either.
+    pub(crate) async fn set_credentials(&self, secret: &str, clouds_yaml: &str) -> Object {
+        self.witness.add_secrets(secrets_in(clouds_yaml));
+        let data = json!({"clouds.yaml": clouds_yaml, "cacert": self.ca_pem});
+        self.apply(Kind::Secret, secret, json!({"stringData": data})).await
+    }
+
+    /// The `identityRef` that leads to the world's project.
+    pub(crate) fn identity(&self) -> Value {
+        json!({"name": CREDENTIALS, "cloudName": self.names.cloud})
+    }
+
+    /// A managed subnet, managed groups and a floating IP, with `changes` merged in.
+    pub(crate) fn cluster_spec(&self, changes: Value) -> Value {
+        let usual = json!({
+            "identityRef": self.identity(),
+            "externalNetwork": {"filter": {"name": self.names.external_network}},
+            "managedSubnets": [{"cidr": "10.6.0.0/24"}],
+            "managedSecurityGroups": {},
+        });
+        merged(usual, changes)
+    }
+
+    /// A flavor and an image, with `changes` merged in. Fits a bastion too.
+    pub(crate) fn machine_spec(&self, changes: Value) -> Value {
+        let usual = json!({
+            "flavor": {"filter": {"name": self.names.flavor}},
+            "image": {"filter": {"name": self.names.image}},
+        });
+        merged(usual, changes)
+    }
+
+    /// Makes a Cluster and its OpenStackCluster, which it returns.
+    pub(crate) async fn cluster(&self, name: &str, changes: Value) -> Object {
+        let body = json!({"spec": self.cluster_spec(changes)});
+        let cluster = self.apply(Kind::OpenStackCluster, name, body).await;
+        let spec = json!({"infrastructureRef": reference(Kind::OpenStackCluster, name)});
+        self.apply(Kind::Cluster, name, json!({"spec": spec})).await;
+        cluster
+    }
+
+    /// Makes a Machine, its bootstrap Secret and its OpenStackMachine, which it returns.
+    pub(crate) async fn machine(
+        &self,
+        cluster: &str,
+        name: &str,
+        role: Role,
+        changes: Value,
+    ) -> Object {
+        let mut metadata = json!({"labels": {"cluster.x-k8s.io/cluster-name": cluster}});
+        if role == Role::ControlPlane {
+            metadata["labels"]["cluster.x-k8s.io/control-plane"] = json!("");
+        }
+        let secret = format!("{name}-bootstrap");
+        let data = json!({"format": "cloud-config", "value": "#cloud-config\n"});
+        self.apply(Kind::Secret, &secret, json!({"metadata": metadata, "stringData": data})).await;
+        let body = json!({"metadata": metadata, "spec": self.machine_spec(changes)});
+        let machine = self.apply(Kind::OpenStackMachine, name, body).await;
+        let spec = json!({
+            "clusterName": cluster,
+            "bootstrap": {"dataSecretName": secret},
+            "infrastructureRef": reference(Kind::OpenStackMachine, name),
+        });
+        self.apply(Kind::Machine, name, json!({"metadata": metadata, "spec": spec})).await;
+        machine
+    }
+
+    /// Deletes the Machine, and waits for it to go.
+    pub(crate) async fn delete_machine(&self, name: &str) {
+        self.delete_and_wait(Kind::Machine, name).await;
+    }
+
+    /// Deletes the Cluster, and waits for it to go with its machines.
+    pub(crate) async fn delete_cluster(&self, name: &str) {
+        self.delete_and_wait(Kind::Cluster, name).await;
+    }
+
+    async fn delete_and_wait(&self, kind: Kind, name: &str) {
+        let object = self.object(kind, name);
+        object.delete().await;
+        object.gone().await;
+    }
+
+    /// Waits until every OpenStackCluster, OpenStackMachine and OpenStackServer is settled.
+    pub(crate) async fn all_ready(&self) {
+        eventually("every object to be ready and settled", async || {
+            self.witness.assert_no_violation();
+            for kind in Kind::OURS {
+                if !self.list(kind).await.iter().all(Version::is_settled) {
+                    return false;
+                }
+            }
+            true
+        })
+        .await;
+    }
+
+    /// The operator's requests in this namespace so far, from the apiserver's audit log.
+    pub(crate) fn kubernetes_calls(&self) -> Vec<AuditEntry> {
+        let mut calls = self.control_plane.audit().unwrap();
+        calls.retain(|call| call.user == OPERATOR_USER && call.namespace == self.name);
+        calls
+    }
+
+    pub(crate) fn kubernetes_writes(&self) -> Vec<AuditEntry> {
+        self.kubernetes_calls().into_iter().filter(AuditEntry::is_write).collect()
+    }
+}
+
+fn reference(kind: Kind, name: &str) -> Value {
+    let resource = kind.resource();
+    json!({"apiGroup": resource.group, "kind": resource.kind, "name": name})
+}
+
+/// A JSON merge patch: objects merge, null removes, and anything else replaces.
+pub(crate) fn merged(base: Value, changes: Value) -> Value {
+    let Value::Object(changes) = changes else { return changes };
+    let mut fields = if let Value::Object(fields) = base { fields } else { Default::default() };
+    for (key, change) in changes {
+        let old = fields.remove(&key).unwrap_or_default();
+        if !change.is_null() {
+            fields.insert(key, merged(old, change));
+        }
+    }
+    Value::Object(fields)
+}

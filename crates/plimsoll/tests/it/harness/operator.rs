@@ -1,0 +1,104 @@
+//! One `plimsoll run`, over all its restarts.
+
+use std::fs::{self, File};
+use std::process::{Command, Stdio};
+
+use parking_lot::Mutex;
+use plimsoll_lab::{ScratchDir, Tethered, free_port};
+
+use super::wait::{PATIENCE, eventually};
+
+/// The program, with none of this machine's kubeconfigs or proxies.
+pub(super) fn plimsoll() -> Command {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_plimsoll"));
+    command.env_clear().env("HOME", "/nonexistent").stdin(Stdio::null());
+    command
+}
+
+pub(crate) struct Operator {
+    flags: Vec<String>,
+    metrics_port: u16,
+    process: Mutex<Option<Tethered>>,
+    dir: ScratchDir,
+}
+
+impl Operator {
+    pub(super) fn new(flags: Vec<String>) -> Self {
+        let (metrics_port, dir) = (free_port().unwrap(), ScratchDir::new().unwrap());
+        Self { flags, metrics_port, process: Mutex::default(), dir }
+    }
+
+    /// Returns once the process is ready, which may be before its caches are full.
+    pub(crate) async fn start(&self) {
+        assert!(self.process.lock().is_none(), "the operator is running already");
+        let earlier = self.log().len();
+        let log = File::options().create(true).append(true).open(self.dir.path().join("log"));
+        let mut command = plimsoll();
+        command
+            .args(["run", "--controllers=openstack", "--v=3", "--health-addr=0"])
+            .args(["--webhook-host=127.0.0.1", "--webhook-port=0", "--insecure-diagnostics"])
+            .arg(format!("--diagnostics-address=127.0.0.1:{}", self.metrics_port))
+            .args(&self.flags)
+            .stderr(log.unwrap());
+        *self.process.lock() = Some(Tethered::spawn(&mut command).unwrap());
+        eventually("the operator to be ready", async || {
+            assert!(!self.has_died(), "the operator ended:\n{}", self.log());
+            self.log()[earlier..].contains(" ready version=")
+        })
+        .await;
+    }
+
+    /// Sends SIGKILL, and waits for the end.
+    pub(crate) fn kill(&self) {
+        self.process.lock().take();
+    }
+
+    /// Sends SIGTERM, and expects a clean exit.
+    pub(crate) async fn stop(&self) {
+        let mut process = self.process.lock().take().expect("the operator is not running");
+        process.terminate().unwrap();
+        let status = process.exited(PATIENCE).await.unwrap();
+        assert!(status.success(), "the operator ended with {status}");
+    }
+
+    pub(crate) async fn restart(&self) {
+        self.stop().await;
+        self.start().await;
+    }
+
+    /// Whether it ended without being asked to.
+    pub(super) fn has_died(&self) -> bool {
+        self.process.lock().as_mut().is_some_and(|it| it.try_wait().unwrap().is_some())
+    }
+
+    pub(crate) fn log(&self) -> String {
+        let bytes = fs::read(self.dir.path().join("log")).unwrap_or_default();
+        String::from_utf8_lossy(&bytes).into_owned()
+    }
+
+    /// The running process's `/metrics`.
+    pub(crate) async fn metrics(&self) -> String {
+        let http = reqwest::Client::builder().no_proxy().timeout(PATIENCE).build().unwrap();
+        let reply = http.get(format!("http://127.0.0.1:{}/metrics", self.metrics_port)).send();
+        reply.await.unwrap().error_for_status().unwrap().text().await.unwrap()
+    }
+
+    /// The sum of the series called `name` whose line passes `filter`.
+    pub(crate) async fn metric(&self, name: &str, filter: impl Fn(&str) -> bool) -> u64 {
+        let metrics = self.metrics().await;
+        let is_named = |line: &&str| line.split(['{', ' ']).next() == Some(name);
+        let series = metrics.lines().filter(is_named).filter(|line| filter(line));
+        series.map(|line| line.rsplit(' ').next().unwrap().parse::<u64>().unwrap()).sum()
+    }
+
+    /// The running process's calls to any cloud, by its own count.
+    pub(crate) async fn cloud_calls(&self) -> u64 {
+        self.metric("plimsoll_openstack_requests_total", |_| true).await
+    }
+
+    /// Those of the calls that are neither a read nor a login.
+    pub(crate) async fn cloud_writes(&self) -> u64 {
+        let is_write = |line: &str| !line.contains("\"GET\"") && !line.contains("\"keystone\"");
+        self.metric("plimsoll_openstack_requests_total", is_write).await
+    }
+}

@@ -1,0 +1,210 @@
+//! Sees every stored version of the operator's objects, and holds each against the status rules.
+
+use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::StreamExt;
+use jiff::Timestamp;
+use kube::api::{DynamicObject, WatchEvent, WatchParams};
+use kube::{Api, Client, ResourceExt};
+use parking_lot::Mutex;
+use plimsoll_core::check::{Checker, Sighting};
+use tokio_util::task::AbortOnDropHandle;
+
+use super::object::{Kind, Version};
+use super::plane::BACKGROUND;
+use super::wait::eventually;
+
+const PROJECT_ANNOTATION: &str = "plimsoll.infrastructure.cluster.x-k8s.io/project";
+
+/// One object, from its creation on.
+struct Life {
+    kind: Kind,
+    namespace: String,
+    name: String,
+    checker: Checker,
+    versions: Vec<Version>,
+    ended: bool,
+}
+
+#[derive(Default)]
+struct Record {
+    lives: Vec<Life>,
+    by_uid: HashMap<String, usize>,
+    secrets: BTreeSet<String>,
+    violations: Vec<String>,
+}
+
+pub(super) struct Witness {
+    failure_window: Duration,
+    record: Mutex<Record>,
+}
+
+impl Witness {
+    pub(super) fn new(failure_window: Duration) -> Arc<Self> {
+        Arc::new(Self { failure_window, record: Mutex::default() })
+    }
+
+    /// Follows one kind in a namespace that is still empty. A plain watch never lists again, so it
+    /// cannot skip a version unnoticed.
+    pub(super) async fn follow(
+        self: Arc<Self>,
+        client: &Client,
+        kind: Kind,
+        namespace: &str,
+    ) -> AbortOnDropHandle<()> {
+        let api = kind.api(client, namespace);
+        let following = async move {
+            let mut from =
+                api.list(&Default::default()).await.unwrap().metadata.resource_version.unwrap();
+            AbortOnDropHandle::new(tokio::spawn(async move {
+                let error = loop {
+                    if let Err(error) = self.watch(kind, &api, &mut from).await {
+                        break error;
+                    }
+                };
+                self.record.lock().violations.push(format!("lost sight of {kind:?}s: {error}"));
+            }))
+        };
+        BACKGROUND.spawn(following).await.unwrap()
+    }
+
+    async fn watch(
+        &self,
+        kind: Kind,
+        api: &Api<DynamicObject>,
+        from: &mut String,
+    ) -> anyhow::Result<()> {
+        let mut events = api.watch(&WatchParams::default(), from).await?.boxed();
+        while let Some(event) = events.next().await {
+            *from = match event? {
+                WatchEvent::Added(it) | WatchEvent::Modified(it) => self.see(kind, &it, false),
+                WatchEvent::Deleted(it) => self.see(kind, &it, true),
+                WatchEvent::Bookmark(bookmark) => bookmark.metadata.resource_version,
+                WatchEvent::Error(error) => anyhow::bail!("{error:?}"),
+            };
+        }
+        Ok(())
+    }
+
+    /// Returns the object's resource version.
+    fn see(&self, kind: Kind, object: &DynamicObject, ended: bool) -> String {
+        let Record { lives, by_uid, violations, .. } = &mut *self.record.lock();
+        let index = *by_uid.entry(object.uid().unwrap()).or_insert_with(|| {
+            let checker = Checker::new(self.failure_window)
+                .with_access("OpenStackAuthenticationSucceeded")
+                .with_optional("bastion")
+                .with_optional("API traffic");
+            let (namespace, name) = (object.namespace().unwrap(), object.name_any());
+            lives.push(Life { kind, namespace, name, checker, versions: Vec::new(), ended });
+            lives.len() - 1
+        });
+        let (life, version) = (&mut lives[index], Version::of(object));
+        for violation in life.checker.check(sighting(kind, &version)) {
+            let before = life.versions.last().map(outline).unwrap_or_default();
+            let (name, after) = (&life.name, outline(&version));
+            violations.push(format!("{kind:?} {name} broke {violation}\nfrom{before}\nto{after}"));
+        }
+        life.versions.push(version);
+        life.ended = ended;
+        object.resource_version().unwrap()
+    }
+
+    /// Waits until all that is stored by now has been seen.
+    pub(super) async fn catch_up(&self, kind: Kind, namespace: &str, api: &Api<DynamicObject>) {
+        assert!(Kind::OURS.contains(&kind), "{kind:?}s are not followed");
+        let stored = api.list(&Default::default()).await.unwrap();
+        let number = |version: &str| version.parse::<u64>().unwrap();
+        let listed_at = number(stored.metadata.resource_version.as_ref().unwrap());
+        let seen_up_to =
+            |life: &Life| number(life.versions.last().unwrap().text("metadata.resourceVersion"));
+        eventually("the watch to catch up", async || {
+            self.assert_no_violation();
+            let record = self.record.lock();
+            let stored: HashMap<_, _> = (stored.iter())
+                .map(|it| (it.uid().unwrap(), number(&it.resource_version().unwrap())))
+                .collect();
+            stored.keys().all(|uid| record.by_uid.contains_key(uid))
+                && record.by_uid.iter().all(|(uid, index)| {
+                    let life = &record.lives[*index];
+                    let due = stored.get(uid).copied().unwrap_or(listed_at);
+                    let is_elsewhere = life.kind != kind || life.namespace != namespace;
+                    is_elsewhere || life.ended || seen_up_to(life) >= due
+                })
+        })
+        .await;
+    }
+
+    pub(super) fn history(&self, kind: Kind, namespace: &str, name: &str) -> Vec<Version> {
+        let record = self.record.lock();
+        let is_it = |it: &&Life| it.kind == kind && it.namespace == namespace && it.name == name;
+        record.lives.iter().filter(is_it).flat_map(|life| life.versions.clone()).collect()
+    }
+
+    pub(super) fn add_secrets(&self, secrets: impl IntoIterator<Item = String>) {
+        self.record.lock().secrets.extend(secrets);
+    }
+
+    pub(super) fn assert_no_violation(&self) {
+        let violations = self.record.lock().violations.join("\n\n");
+        assert!(violations.is_empty(), "{violations}");
+    }
+
+    pub(super) fn assert_no_secret(&self, events: &[Version], log: &str) {
+        let record = self.record.lock();
+        let versions = record.lives.iter().flat_map(|life| &life.versions);
+        let statuses = versions.map(|version| ("a status", version["status"].to_string()));
+        let events = events.iter().map(|event| ("an event", event.to_string()));
+        for (place, text) in statuses.chain(events).chain([("the log", log.to_owned())]) {
+            let leaked = record.secrets.iter().any(|secret| text.contains(secret));
+            assert!(!leaked, "a secret is in {place}");
+        }
+    }
+
+    /// The last known state of each object.
+    pub(super) fn report(&self) -> String {
+        let describe = |life: &Life| {
+            let last = life.versions.last().unwrap();
+            if life.ended {
+                return format!("{:?} {} is gone\n", life.kind, life.name);
+            }
+            let mut facts = last["status"].clone();
+            facts.as_object_mut().map(|facts| facts.remove("conditions"));
+            format!("{:?} {}{}\n  {facts}\n", life.kind, life.name, outline(last))
+        };
+        self.record.lock().lives.iter().map(describe).collect()
+    }
+}
+
+fn sighting(kind: Kind, version: &Version) -> Sighting {
+    let has = |path| !version.at(path).is_null();
+    let is_claimed = version.at("metadata.annotations").get(PROJECT_ANNOTATION).is_some();
+    let (provisioned, ran_before) = match kind {
+        Kind::OpenStackCluster => (
+            version.at("status.initialization.provisioned") == true,
+            has("spec.controlPlaneEndpoint") && is_claimed,
+        ),
+        _ => (version.at("status.initialization.provisioned") == true, has("spec.providerID")),
+    };
+    Sighting {
+        at: Timestamp::now(),
+        generation: version.at("metadata.generation").as_i64().unwrap(),
+        deleting: has("metadata.deletionTimestamp"),
+        provisioned,
+        ran_before,
+        conditions: version.conditions(),
+    }
+}
+
+fn outline(version: &Version) -> String {
+    let mut text = format!(" (generation {}):", version.at("metadata.generation"));
+    for it in version.conditions() {
+        let generation = it.observed_generation.unwrap_or_default();
+        text += &format!(
+            "\n  {}={:?} @{generation} {} {:?}",
+            it.kind, it.status, it.reason, it.message
+        );
+    }
+    text
+}
