@@ -60,7 +60,11 @@ pub(super) fn gather<'a>(
     if pass.cut_short {
         for part in known {
             if !findings.iter().any(|finding| finding.part.label == part.label) {
-                let condition = part.condition.filter(|it| condition::find(previous, it).is_some());
+                // Parts that take turns may share a condition, which must appear only once.
+                let condition = part.condition.filter(|kind| {
+                    condition::find(previous, kind).is_some()
+                        && findings.iter().all(|other| other.part.condition != Some(kind))
+                });
                 findings
                     .push(Finding { blocked: true, ..Finding::new(Part { condition, ..*part }) });
             }

@@ -366,3 +366,15 @@ fn deleting_comes_first_and_names_its_blockers() {
     assert_eq!(object.get(READY).status, Truth::False);
     assert_eq!(find(&object.conditions, "NetworkReady"), None);
 }
+
+#[test]
+fn skipped_parts_that_share_a_condition_give_it_once() {
+    const TWIN: Part = Part::new("twin").with_condition("NetworkReady").optional();
+    let object = Object::running();
+    let rules = Rules::new(&[LOGIN, NETWORK, TWIN], seconds(WINDOW), seconds(RESYNC));
+    let mut pass = Pass::new(Intent::Apply, object.generation, true);
+    pass.report(LOGIN, fault("bad password"));
+    pass.cut_short();
+    let verdict = decide(&rules, &object.conditions, Memory::default(), &pass, object.now());
+    assert_eq!(verdict.conditions.iter().filter(|it| it.kind == "NetworkReady").count(), 1);
+}
