@@ -193,10 +193,10 @@ impl Nodes {
             ..old
         });
         // It depends on the machines, which wait for the cluster, so it cannot be waited for.
-        cx.pass.note(
-            ENDPOINT,
-            format!("the load balancer's operating status is {}", balancer.operating_status),
-        );
+        let health = &balancer.operating_status;
+        if health != "ONLINE" {
+            cx.pass.note(ENDPOINT, format!("the load balancer's operating status is {health}"));
+        }
     }
 
     /// Writes `spec.controlPlaneEndpoint`, once the endpoint works.
