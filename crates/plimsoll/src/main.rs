@@ -1,6 +1,7 @@
 //! The `plimsoll` command line.
 
 mod controllers;
+mod demo;
 mod manifests;
 mod output;
 mod run;
@@ -27,6 +28,8 @@ enum Command {
     Manifests(manifests::Manifests),
     /// Show each cluster's objects, with the root cause of each problem
     Status(status::Status),
+    /// Take a guided tour on this machine, with a real control plane and a simulated cloud
+    Demo(demo::Demo),
     /// Serve a simulated cloud that any client can use
     #[command(subcommand)]
     Sim(sim::Sim),
@@ -46,6 +49,7 @@ async fn main() -> ExitCode {
         Command::Run(command) => command.execute().await,
         Command::Manifests(command) => command.execute(),
         Command::Status(command) => command.execute().await,
+        Command::Demo(command) => command.execute().await,
         Command::Sim(command) => command.execute().await,
     };
     result.unwrap_or_else(|error| {

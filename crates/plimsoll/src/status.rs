@@ -18,7 +18,7 @@ use self::{
     source::Source,
     tree::{Node, Selection},
 };
-use crate::output::{self, Reader};
+use crate::output::{self, Reader, Style};
 
 const NOT_READY: u8 = 2;
 const CLEAR_SCREEN: &str = "\x1b[H\x1b[2J";
@@ -141,7 +141,7 @@ impl Status {
         Ok(match self.output {
             Format::Json => render::json(trees)?,
             Format::Tree if trees.is_empty() => format!("{}\n", output::printable(nothing)),
-            Format::Tree => render::text(trees, output::wants_colour()),
+            Format::Tree => render::text(trees, Style::of_stdout()),
         })
     }
 

@@ -33,6 +33,8 @@ pub(crate) struct Health {
     /// The Ready condition, if it is known for the current spec.
     pub(crate) ready: Option<bool>,
     pub(crate) causes: Vec<Cause>,
+    /// Remarks on what is well, such as a field that has no effect.
+    pub(crate) notes: Vec<String>,
 }
 
 impl Health {
@@ -50,6 +52,7 @@ impl Health {
                 state: State::Paused,
                 ready,
                 causes: deleting.then_some(held).into_iter().collect(),
+                notes: Vec::new(),
             };
         } else if deleting {
             State::Deleting
@@ -67,7 +70,7 @@ impl Health {
                 None => State::Unexamined,
             }
         };
-        Self { state, ready, causes: conditions.causes() }
+        Self { state, ready, causes: conditions.causes(), notes: conditions.notes() }
     }
 }
 
@@ -75,12 +78,27 @@ impl Health {
 struct Conditions<'a>(&'a DynamicObject);
 
 impl Conditions<'_> {
+    fn all(&self) -> impl Iterator<Item = &Value> {
+        self.0.data["status"]["conditions"].as_array().into_iter().flatten().filter(|condition| {
+            // As in Cluster API, a condition with no observedGeneration is current.
+            let observed = condition["observedGeneration"].as_i64();
+            observed.is_none() || observed >= self.0.metadata.generation
+        })
+    }
+
     fn current(&self, kind: &str) -> Option<&Value> {
-        let all = self.0.data["status"]["conditions"].as_array()?;
-        let condition = all.iter().find(|condition| condition["type"] == kind)?;
-        // As in Cluster API, a condition with no observedGeneration is current.
-        let observed = condition["observedGeneration"].as_i64();
-        (observed.is_none() || observed >= self.0.metadata.generation).then_some(condition)
+        self.all().find(|condition| condition["type"] == kind)
+    }
+
+    /// What `Ready` and the parts' conditions, such as `BastionReady`, say while they are True.
+    fn notes(&self) -> Vec<String> {
+        let is_well = |condition: &&Value| {
+            condition["status"] == "True"
+                && condition["type"].as_str().is_some_and(|kind| kind.ends_with("Ready"))
+        };
+        let messages = self.all().filter(is_well).filter_map(|it| it["message"].as_str());
+        let lines = messages.flat_map(str::lines).map(str::trim);
+        lines.filter(|line| !line.is_empty()).map(String::from).collect()
     }
 
     fn value(&self, kind: &str) -> Option<bool> {

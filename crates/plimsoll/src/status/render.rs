@@ -1,14 +1,7 @@
 //! Draws trees, for people and for programs.
 
 use super::tree::{Cause, Kind, Node, State};
-use crate::output::printable;
-
-const BOLD: &str = "1";
-const DIM: &str = "2";
-const RED: &str = "31";
-const GREEN: &str = "32";
-const YELLOW: &str = "33";
-const CYAN: &str = "36";
+use crate::output::{Style, Tint, printable};
 
 /// One line of JSON, in which every object keeps all its causes.
 pub(crate) fn json(trees: &[Node]) -> serde_json::Result<String> {
@@ -20,9 +13,9 @@ pub(crate) fn json(trees: &[Node]) -> serde_json::Result<String> {
 }
 
 /// The trees as text, in which each cause appears once, on the highest object that gives it.
-pub(crate) fn text(trees: &[Node], colour: bool) -> String {
+pub(crate) fn text(trees: &[Node], style: Style) -> String {
     let draw = |tree| {
-        let mut canvas = Canvas { text: String::new(), colour, width: width(tree, 0) };
+        let mut canvas = Canvas { text: String::new(), style, width: width(tree, 0) };
         canvas.draw(tree, &[], "", "");
         canvas.text
     };
@@ -42,7 +35,7 @@ fn width(node: &Node, depth: usize) -> usize {
 
 struct Canvas {
     text: String,
-    colour: bool,
+    style: Style,
     width: usize,
 }
 
@@ -54,34 +47,59 @@ impl Canvas {
 
         let title = title(node, ancestors.is_empty());
         let gap = " ".repeat(self.width + 2 - branch.chars().count() - title.chars().count());
-        let title = if ancestors.is_empty() { self.paint(BOLD, &title) } else { title };
+        let title = if ancestors.is_empty() { self.style.paint(Tint::Bold, &title) } else { title };
         let (words, tint) = describe(node.health.state);
-        let mut line = format!("{branch}{title}{gap}{}", self.paint(tint, words));
-        if node.health.ready == Some(true) && node.health.state != State::Ready {
-            line += ", still ready";
-        }
+        let state = self.style.paint(tint, words);
+        self.text += &format!("{branch}{title}{gap}{state}{}", readiness(node));
         if !repeated.is_empty() {
-            line += &self.paint(DIM, " (see above)");
+            self.text += &self.style.paint(Tint::Dim, " (see above)");
         }
-        self.text += &(line + "\n");
-
-        let stem = if node.children.is_empty() { "   " } else { "│  " };
-        for cause in own {
-            let message = self.paint(cause_tint(cause), &printable(&cause.message));
-            self.text += &format!("{indent}{stem}{message}\n");
-        }
+        self.text += "\n";
 
         let ancestors = [ancestors, &[node]].concat();
-        for (index, child) in node.children.iter().enumerate() {
-            let is_last = index + 1 == node.children.len();
+        let children: Vec<_> =
+            node.children.iter().filter(|child| !adds_nothing(child, &ancestors)).collect();
+        let margin = format!("{indent}{}", if children.is_empty() { "   " } else { "│  " });
+        for cause in own {
+            self.remark(&margin, cause_tint(cause), &cause.message);
+        }
+        for note in &node.health.notes {
+            self.remark(&margin, Tint::Dim, &format!("note: {note}"));
+        }
+
+        for (index, child) in children.iter().enumerate() {
+            let is_last = index + 1 == children.len();
             let (branch, stem) = if is_last { ("└─ ", "   ") } else { ("├─ ", "│  ") };
             self.draw(child, &ancestors, &format!("{indent}{branch}"), &format!("{indent}{stem}"));
         }
     }
 
-    fn paint(&self, style: &str, text: &str) -> String {
-        if self.colour { format!("\x1b[{style}m{text}\x1b[0m") } else { text.into() }
+    fn remark(&mut self, margin: &str, tint: Tint, text: &str) {
+        for line in self.style.wrap(&printable(text), margin.chars().count(), "  ") {
+            self.text += &format!("{margin}{}\n", self.style.paint(tint, &line));
+        }
     }
+}
+
+/// What the state's own word leaves open.
+fn readiness(node: &Node) -> &'static str {
+    match (node.health.state, node.health.ready) {
+        (State::Ready, _) => "",
+        (_, Some(true)) => ", still ready",
+        (State::Degraded, Some(false)) => ", not ready",
+        (State::Degraded, None) if node.kind != Kind::Cluster => ", readiness unknown",
+        _ => "",
+    }
+}
+
+/// Whether this is a machine's server, of which the machine has said everything.
+fn adds_nothing(node: &Node, ancestors: &[&Node]) -> bool {
+    let Some(machine) = ancestors.last().filter(|it| it.kind == Kind::OpenStackMachine) else {
+        return false;
+    };
+    [State::Ready, machine.health.state].contains(&node.health.state)
+        && node.health.notes.is_empty()
+        && node.health.causes.iter().all(|cause| is_repeated(cause, node, ancestors))
 }
 
 /// A server's owner passes its causes on under a label of its own. Anywhere else, the same words
@@ -94,24 +112,24 @@ fn is_repeated(cause: &Cause, node: &Node, ancestors: &[&Node]) -> bool {
         || owner.is_some_and(|it| it.health.causes.iter().any(|c| c.message.ends_with(unlabelled)))
 }
 
-fn describe(state: State) -> (&'static str, &'static str) {
+pub(crate) fn describe(state: State) -> (&'static str, Tint) {
     match state {
-        State::Ready => ("Ready", GREEN),
-        State::Paused => ("Paused", DIM),
-        State::Deleting => ("Deleting", CYAN),
-        State::Unexamined => ("Not yet examined", DIM),
-        State::Progressing => ("Progressing", CYAN),
-        State::Retrying => ("Retrying", YELLOW),
-        State::Unknown => ("Unknown", YELLOW),
-        State::NotReady => ("Not ready", RED),
-        State::Degraded => ("Degraded", RED),
+        State::Ready => ("Ready", Tint::Green),
+        State::Paused => ("Paused", Tint::Dim),
+        State::Deleting => ("Deleting", Tint::Cyan),
+        State::Unexamined => ("Not yet examined", Tint::Dim),
+        State::Progressing => ("Progressing", Tint::Cyan),
+        State::Retrying => ("Retrying", Tint::Yellow),
+        State::Unknown => ("Unknown", Tint::Yellow),
+        State::NotReady => ("Not ready", Tint::Red),
+        State::Degraded => ("Degraded", Tint::Red),
     }
 }
 
-fn cause_tint(cause: &Cause) -> &'static str {
+fn cause_tint(cause: &Cause) -> Tint {
     match cause.condition {
-        "Degraded" => RED,
-        "Retrying" => YELLOW,
-        _ => DIM,
+        "Degraded" => Tint::Red,
+        "Retrying" => Tint::Yellow,
+        _ => Tint::Dim,
     }
 }

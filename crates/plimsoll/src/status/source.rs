@@ -9,7 +9,7 @@ use futures::{
 };
 use kube::{
     Api, Client,
-    api::{ApiResource, DynamicObject, GroupVersionKind, ListParams},
+    api::{ApiResource, DynamicObject, ListParams},
     runtime::{
         WatchStreamExt,
         reflector::{Store, store::Writer},
@@ -33,9 +33,7 @@ impl Source {
     pub(crate) async fn find(client: Client, namespace: Option<&str>) -> Result<Self> {
         let mut kinds = Vec::new();
         for kind in Kind::ALL {
-            let (group, version) = kind.group_version();
-            let resource =
-                ApiResource::from_gvk(&GroupVersionKind::gvk(group, version, kind.name()));
+            let resource = kind.resource();
             let api = match namespace {
                 Some(namespace) => Api::namespaced_with(client.clone(), namespace, &resource),
                 None => Api::all_with(client.clone(), &resource),

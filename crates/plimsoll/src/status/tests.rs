@@ -5,6 +5,7 @@ use super::{
     render,
     tree::{Kind, Kind::*, Node, Selection, State, forest},
 };
+use crate::output::Style;
 
 const REFUSED: &str = "credentials: Keystone refused the login";
 const READY: &[(&str, &str, &str)] = &[("Ready", "True", ""), ("Degraded", "False", "")];
@@ -52,7 +53,8 @@ fn trees(objects: impl IntoIterator<Item = Object>) -> Vec<Node> {
 fn broken_cluster() -> Vec<Object> {
     let both = format!("{REFUSED}\nbastion: no flavor is named \"m1.smal\"");
     let locked_out = [("Ready", "Unknown", REFUSED), ("Degraded", "True", REFUSED)];
-    let no_flavor = [("Degraded", "True", "server: no flavor is named \"m1.smal\"")];
+    let no_flavor =
+        [("Ready", "False", ""), ("Degraded", "True", "server: no flavor is named \"m1.smal\"")];
     vec![
         cluster("prod", "OpenStackCluster"),
         object(OpenStackCluster, "prod", &[locked_out[0], ("Degraded", "True", &both)])
@@ -69,18 +71,47 @@ fn broken_cluster() -> Vec<Object> {
 #[test]
 fn each_cause_is_shown_once() {
     let expected = r#"Cluster/prod in team                Degraded
-└─ OpenStackCluster/prod            Degraded
+└─ OpenStackCluster/prod            Degraded, readiness unknown
    │  credentials: Keystone refused the login
    │  bastion: no flavor is named "m1.smal"
-   ├─ OpenStackServer/prod-bastion  Degraded (see above)
-   ├─ OpenStackMachine/cp-0         Degraded (see above)
-   │  └─ OpenStackServer/cp-0       Degraded (see above)
-   └─ OpenStackMachine/md-0         Degraded
+   ├─ OpenStackServer/prod-bastion  Degraded, not ready (see above)
+   ├─ OpenStackMachine/cp-0         Degraded, readiness unknown (see above)
+   └─ OpenStackMachine/md-0         Degraded, not ready
          server: no flavor is named "m1.smal"
 
 OpenStackServer/lone in team  Ready
 "#;
-    assert_eq!(render::text(&trees(broken_cluster()), false), expected);
+    assert_eq!(render::text(&trees(broken_cluster()), Style::default()), expected);
+}
+
+#[test]
+fn a_machines_server_is_shown_only_if_it_adds_something() {
+    let text = |conditions| {
+        let server = object(OpenStackServer, "a", conditions).owned_by(OpenStackMachine, "a");
+        render::text(&trees([object(OpenStackMachine, "a", READY), server]), Style::default())
+    };
+    assert_eq!(text(READY), "OpenStackMachine/a in team  Ready\n");
+    assert!(text(&[("Paused", "True", "")]).contains("OpenStackServer/a"));
+    assert!(text(&[("Ready", "True", "spec: a remark")]).contains("note: spec: a remark"));
+}
+
+#[test]
+fn remarks_are_notes_that_wrap_inside_the_tree_and_leave_it_ready() {
+    let conditions = [
+        ("Ready", "True", "spec: spec.network has no effect beside spec.managedSubnets"),
+        ("BastionReady", "True", "providerID has no effect"),
+        ("Audited", "True", "another controller's words"),
+    ];
+    let bastion = object(OpenStackServer, "b", READY).owned_by(OpenStackCluster, "a");
+    let trees = trees([object(OpenStackCluster, "a", &conditions), bastion]);
+    let expected = "OpenStackCluster/a in team  Ready
+│  note: spec: spec.network has no
+│    effect beside spec.managedSubnets
+│  note: providerID has no effect
+└─ OpenStackServer/b        Ready
+";
+    assert_eq!(render::text(&trees, Style { colour: false, columns: Some(40) }), expected);
+    assert!(trees[0].is_all_ready());
 }
 
 #[test]
@@ -94,7 +125,7 @@ fn the_tree_stands_without_cluster_api() {
 fn a_selected_object_shows_the_causes_that_its_parent_would() {
     for spelling in ["osm/cp-0", "OpenStackMachine/cp-0", "openstackmachines.infrastructure/cp-0"] {
         let found = spelling.parse::<Selection>().unwrap().find(trees(broken_cluster()));
-        let text = render::text(&found, false);
+        let text = render::text(&found, Style::default());
         assert!(text.starts_with("OpenStackMachine/cp-0 in team") && text.contains(REFUSED));
     }
     assert!("pod/x".parse::<Selection>().is_err() && "prod".parse::<Selection>().is_err());
@@ -104,7 +135,10 @@ fn a_selected_object_shows_the_causes_that_its_parent_would() {
 fn a_status_about_an_earlier_spec_is_not_believed() {
     for conditions in [READY, &[("Degraded", "True", REFUSED)], &[]] {
         let trees = trees([object(OpenStackServer, "a", conditions).with("generation", json!(2))]);
-        assert_eq!(render::text(&trees, false), "OpenStackServer/a in team  Not yet examined\n");
+        assert_eq!(
+            render::text(&trees, Style::default()),
+            "OpenStackServer/a in team  Not yet examined\n"
+        );
         assert!(!trees[0].is_all_ready());
     }
 }
@@ -113,7 +147,10 @@ fn a_status_about_an_earlier_spec_is_not_believed() {
 fn a_failed_optional_part_is_told_apart_from_an_outage() {
     let conditions = [("Ready", "True", ""), ("Degraded", "True", "bastion: no image")];
     let trees = trees([object(OpenStackCluster, "a", &conditions)]);
-    assert!(render::text(&trees, false).contains("Degraded, still ready\n   bastion: no image"));
+    assert!(
+        render::text(&trees, Style::default())
+            .contains("Degraded, still ready\n   bastion: no image")
+    );
     assert!(!trees[0].is_all_ready());
 }
 
@@ -131,7 +168,10 @@ fn a_deletion_shows_at_once_unless_a_pause_holds_it() {
 #[test]
 fn a_cluster_without_its_infrastructure_is_not_ready() {
     let trees = trees([cluster("prod", "OpenStackCluster")]);
-    assert!(render::text(&trees, false).contains("there is no OpenStackCluster named \"prod\""));
+    assert!(
+        render::text(&trees, Style::default())
+            .contains("there is no OpenStackCluster named \"prod\"")
+    );
     assert!(!trees[0].is_all_ready());
 }
 
@@ -140,10 +180,13 @@ fn an_objects_text_cannot_steer_the_terminal() {
     let message = "server: \x1b[2J\u{9b}31m\rok\u{202e}\x7f";
     let trees = trees([object(OpenStackServer, "a", &[("Degraded", "True", message)])]);
     let json = render::json(&trees).unwrap();
-    for output in [&render::text(&trees, false), &json] {
+    for output in [&render::text(&trees, Style::default()), &json] {
         assert!(output.chars().all(|c| c == '\n' || (' '..='~').contains(&c)), "{output:?}");
     }
     let decoded: Value = serde_json::from_str(&json).unwrap();
     assert_eq!(decoded["items"][0]["causes"][0]["message"], message);
-    assert!(render::text(&trees, true).contains("\x1b[31mDegraded\x1b[0m"));
+    assert!(
+        render::text(&trees, Style { colour: true, columns: None })
+            .contains("\x1b[31mDegraded\x1b[0m")
+    );
 }

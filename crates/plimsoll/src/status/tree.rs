@@ -2,7 +2,10 @@
 
 use std::{collections::BTreeMap, fmt, str::FromStr};
 
-use kube::{ResourceExt, api::DynamicObject};
+use kube::{
+    ResourceExt,
+    api::{ApiResource, DynamicObject, GroupVersionKind},
+};
 use serde::Serialize;
 
 pub(crate) use super::health::{Cause, Health, State};
@@ -22,7 +25,7 @@ impl Kind {
     pub(super) const ALL: [Self; 4] =
         [Self::Cluster, Self::OpenStackCluster, Self::OpenStackMachine, Self::OpenStackServer];
 
-    pub(super) fn name(self) -> &'static str {
+    pub(crate) fn name(self) -> &'static str {
         match self {
             Self::Cluster => "Cluster",
             Self::OpenStackCluster => "OpenStackCluster",
@@ -38,6 +41,11 @@ impl Kind {
             Self::OpenStackMachine => "osm",
             Self::OpenStackServer => "oss",
         }
+    }
+
+    pub(crate) fn resource(self) -> ApiResource {
+        let (group, version) = self.group_version();
+        ApiResource::from_gvk(&GroupVersionKind::gvk(group, version, self.name()))
     }
 
     pub(super) fn group_version(self) -> (&'static str, &'static str) {
@@ -126,7 +134,7 @@ fn heading(cluster: &DynamicObject, children: &[Node]) -> Health {
     } else if cluster.metadata.deletion_timestamp.is_some() {
         state = State::Deleting;
     }
-    Health { state, ready: None, causes }
+    Health { state, ready: None, causes, notes: Vec::new() }
 }
 
 fn infrastructure_name(cluster: &DynamicObject) -> Option<&str> {

@@ -1,10 +1,9 @@
 //! The commands, as a user runs them.
 
 use std::{
-    fs::{self, File},
+    fs,
     path::{Path, PathBuf},
-    process::{Command, ExitStatus, Stdio},
-    time::Duration,
+    process::Command,
 };
 
 use k8s_openapi::api::coordination::v1::Lease;
@@ -13,77 +12,12 @@ use kube::{
     api::{ApiResource, DynamicObject, GroupVersionKind, Patch, PatchParams},
 };
 use plimsoll_kube::manifests::{self, Placement};
-use plimsoll_lab::{
-    CertificateAuthority, ControlPlane, ScratchDir, Tethered, free_port, openstack::Probe,
-};
+use plimsoll_lab::{CertificateAuthority, ControlPlane, ScratchDir, free_port, openstack::Probe};
 use serde_json::{Value, json};
-use tokio::time::{sleep, timeout};
 
-const PATIENCE: Duration = Duration::from_secs(60);
+use crate::program::{Running, fails, plimsoll, succeeds};
+
 const NO_SERVERS: &str = "--health-addr=0 --diagnostics-address=0 --webhook-port=0";
-
-/// The program, with none of this machine's kubeconfigs or proxies.
-fn plimsoll(line: &str) -> Command {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_plimsoll"));
-    command.args(line.split_whitespace()).env_clear().env("HOME", "/nonexistent");
-    command.stdin(Stdio::null());
-    command
-}
-
-/// A running command whose output goes to files.
-struct Running {
-    child: Tethered,
-    dir: ScratchDir,
-}
-
-impl Running {
-    fn start(command: &mut Command) -> Self {
-        let dir = ScratchDir::new().unwrap();
-        let file = |name| File::create(dir.path().join(name)).unwrap();
-        Self {
-            child: Tethered::spawn(command.stdout(file("out")).stderr(file("err"))).unwrap(),
-            dir,
-        }
-    }
-
-    fn read(&self, stream: &str) -> String {
-        fs::read_to_string(self.dir.path().join(stream)).unwrap()
-    }
-
-    async fn until(&self, stream: &str, text: &str) {
-        let polling = async {
-            while !self.read(stream).contains(text) {
-                sleep(Duration::from_millis(50)).await;
-            }
-        };
-        let seen = timeout(PATIENCE, polling).await.is_ok();
-        assert!(seen, "no {text:?} in:\n{}{}", self.read("out"), self.read("err"));
-    }
-
-    async fn end(mut self) -> Ended {
-        let status = self.child.exited(PATIENCE).await.unwrap();
-        Ended { status, out: self.read("out"), err: self.read("err") }
-    }
-}
-
-#[derive(Debug)]
-struct Ended {
-    status: ExitStatus,
-    out: String,
-    err: String,
-}
-
-async fn succeeds(command: &mut Command) -> String {
-    let ended = Running::start(command).end().await;
-    assert!(ended.status.success(), "{ended:?}");
-    ended.out
-}
-
-async fn fails(command: &mut Command, advice: &str) -> String {
-    let ended = Running::start(command).end().await;
-    assert!(ended.status.code() == Some(1) && ended.err.contains(advice), "{ended:?}");
-    ended.err
-}
 
 fn kubeconfig_for(dir: &Path, server: &str) -> PathBuf {
     let config = json!({
@@ -296,7 +230,7 @@ spec: { identityRef: { name: clouds, cloudName: lab } }";
         clusters.patch_status("prod", &PatchParams::default(), &patch).await.unwrap();
     };
     report("Degraded", "credentials: refused").await;
-    watching.until("out", "Degraded\n   credentials: refused\n").await;
+    watching.until("out", "Degraded, readiness unknown\n   credentials: refused\n").await;
     let late = Running::start(&mut status("-A --wait --timeout=1s")).end().await;
     assert!(late.status.code() == Some(2) && late.out.contains("credentials: refused"), "{late:?}");
 
@@ -305,7 +239,7 @@ spec: { identityRef: { name: clouds, cloudName: lab } }";
     assert!(ended.status.success(), "{ended:?}");
     let expected = json!({ "items": [{
         "kind": "OpenStackCluster", "namespace": namespace, "name": "prod",
-        "state": "Ready", "ready": true, "causes": [], "children": [],
+        "state": "Ready", "ready": true, "causes": [], "notes": [], "children": [],
     }]});
     assert_eq!(serde_json::from_str::<Value>(&ended.out).unwrap(), expected);
 

@@ -2,5 +2,7 @@
 #![cfg(test)]
 
 mod cli;
+mod demo;
 mod harness;
 mod lifecycle;
+mod program;
