@@ -241,7 +241,7 @@ impl Judge<'_> {
         }
         let charges: Vec<_> = self.charges(finding).collect();
         let only_changing = finding.faults.is_empty()
-            && !(self.is_past_window(part) && !finding.blips.is_empty())
+            && (finding.blips.is_empty() || !self.is_past_window(part))
             && charges.iter().all(|why| why.impact() == Impact::Serving);
         let blindness = self.essential_charges(Impact::Unseen).into_iter().next();
         let blindness = blindness.filter(|_| finding.was_skipped());

@@ -102,6 +102,8 @@ pub(super) struct Freshness {
     pub asker: usize,
 }
 
+/// The items selected, and when the read behind them will be stale.
+type Selection<T> = Result<(Vec<Arc<T>>, Instant), Failure>;
 type Edit<T> = Box<dyn Fn(&mut Items<T>) + Send>;
 
 pub(crate) struct Shelf<T> {
@@ -141,7 +143,7 @@ impl<T: Item> State<T> {
         fresh: Freshness,
         asked: Instant,
         select: &impl Fn(&Items<T>) -> Vec<Arc<T>>,
-    ) -> Option<Result<(Vec<Arc<T>>, Instant), Failure>> {
+    ) -> Option<Selection<T>> {
         let sound = |(begun, _): &(Instant, Instant)| {
             self.doubts == self.doubts_before_read && Some(*begun) >= fresh.begun_after
         };
@@ -161,14 +163,14 @@ impl<T: Item> State<T> {
 }
 
 impl<T: Item> Shelf<T> {
-    /// Selects from a read that is recent enough, making one if need be, and says when it will
-    /// be stale. Those who ask together share one call, and its failure too.
+    /// Selects from a read that is recent enough, making one if need be.
+    /// Those who ask together share one call, and its failure too.
     pub(super) async fn select(
         &self,
         fresh: Freshness,
         select: impl Fn(&Items<T>) -> Vec<Arc<T>>,
         load: impl Future<Output = Result<Vec<T>, Failure>>,
-    ) -> Result<(Vec<Arc<T>>, Instant), Failure> {
+    ) -> Selection<T> {
         let asked = Instant::now();
         if let Some(answer) = self.state.lock().answer(fresh, asked, &select) {
             return answer;

@@ -96,11 +96,14 @@ pub(super) fn refreshed(
     spec
 }
 
-/// A server's id of its port on `network`, or else of its first, and that port's first address.
+/// A port's id and its first address.
+pub(super) type MainPort<'a> = (&'a str, &'a ResolvedFixedIp);
+
+/// A server's port on `network`, or else its first.
 pub(super) fn main_port<'a>(
     server: &'a OpenStackServer,
     network: Option<&str>,
-) -> Option<(&'a str, &'a ResolvedFixedIp)> {
+) -> Option<MainPort<'a>> {
     let status = server.status.as_ref()?;
     let resolved = &status.resolved.as_ref()?.ports;
     let index =
@@ -215,6 +218,11 @@ impl<K: Kind> OwnedServer<'_, K> {
             self.cache.delete(&server).await?;
         }
         let remains = self.cache.get(&self.inputs, &self.key)?;
-        Ok(remains.map(|server| self.outcomes(&server)).unwrap_or_default())
+        let mut outcomes = remains.map(|server| self.outcomes(&server)).unwrap_or_default();
+        // That it is being deleted goes without saying once it names what it waits for.
+        if outcomes.len() > 1 {
+            outcomes.remove(0);
+        }
+        Ok(outcomes)
     }
 }

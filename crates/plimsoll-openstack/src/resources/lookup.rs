@@ -211,9 +211,9 @@ impl Lookup for BootImage<'_> {
     async fn find(&self, cloud: &Reader) -> Result<Arc<Image>, Failure> {
         let query = self.param.filter.as_ref().map(|filter| {
             let tags = filter.tags.iter().map(|tag| ("tag", tag.clone()));
-            // Glance reads a leading `in:` as an operator, unless the name is quoted inside one.
-            let literal = |name: &String| match name.starts_with("in:") {
-                true => format!("in:{name:?}"),
+            // Glance takes whatever comes before the first colon for an operator.
+            let literal = |name: &String| match name.contains(':') {
+                true => format!("eq:{name}"),
                 false => name.clone(),
             };
             given([("name", filter.name.as_ref().map(literal))]).into_iter().chain(tags).collect()

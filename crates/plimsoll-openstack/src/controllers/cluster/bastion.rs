@@ -15,7 +15,7 @@ use crate::api::{
 use crate::cloud::{OpenStack, Scope};
 use crate::controllers::Shared;
 use crate::controllers::access::not_served;
-use crate::controllers::owned_server::{self, OwnedServer, main_port};
+use crate::controllers::owned_server::{self, MainPort, OwnedServer, main_port};
 use crate::controllers::parts::{BASTION, ROUTER};
 use crate::controllers::server::{Lookups, flavor_of};
 use crate::resources::Graph;
@@ -158,7 +158,7 @@ impl<'a> Bastion<'a> {
         non_empty(&self.site.spec().bastion.as_ref()?.floating_ip)
     }
 
-    fn port<'s>(&self, server: &'s OpenStackServer) -> Option<(&'s str, &'s api::ResolvedFixedIp)> {
+    fn port<'s>(&self, server: &'s OpenStackServer) -> Option<MainPort<'s>> {
         main_port(server, self.site.recorded.network.as_ref().map(|it| it.id.as_str()))
     }
 

@@ -9,10 +9,10 @@ use plimsoll_core::{Failure, Outcome, Part, Wait};
 use plimsoll_kube::{Context, Key, cluster_api};
 
 use super::Machines;
-use crate::api::{Address, OpenStackCluster, OpenStackServer, ResolvedFixedIp};
+use crate::api::{Address, OpenStackCluster, OpenStackServer};
 use crate::controllers::Shared;
 use crate::controllers::access::Access;
-use crate::controllers::owned_server::main_port;
+use crate::controllers::owned_server::{MainPort, main_port};
 use crate::controllers::parts::{JOINED, JOINING};
 use crate::resources::address::{self, Turn};
 use crate::resources::member::{Backend, Membership};
@@ -70,7 +70,7 @@ impl Ingress<'_> {
     }
 
     /// The port to use, and whether it is to get the traffic or give it up.
-    fn port(&self) -> Result<(Want, Option<(&str, &ResolvedFixedIp)>), Outcome> {
+    fn port(&self) -> Result<(Want, Option<MainPort<'_>>), Outcome> {
         let port = self.server.and_then(|server| main_port(server, self.network()));
         match self.state {
             State::Gone => Ok((Want::Absent, port)),

@@ -23,6 +23,8 @@ use ingress::{Ingress, State};
 
 pub(super) struct Machines(pub Arc<Shared>);
 
+type ClusterPair = (Arc<Cluster>, Arc<OpenStackCluster>);
+
 /// The objects that a machine takes its place from.
 struct Family {
     machine: Arc<Machine>,
@@ -113,11 +115,7 @@ impl Machines {
         Ok(Family { machine, cluster, infrastructure })
     }
 
-    fn cluster(
-        &self,
-        cx: &Context<Self>,
-        name: &str,
-    ) -> Result<Option<(Arc<Cluster>, Arc<OpenStackCluster>)>, Failure> {
+    fn cluster(&self, cx: &Context<Self>, name: &str) -> Result<Option<ClusterPair>, Failure> {
         let cluster = self.0.core.clusters.get(&cx.inputs, &Key::beside(cx.object.meta(), name))?;
         let Some(key) =
             cluster.as_ref().and_then(|it| it.infrastructure(&OpenStackCluster::kind(&())))
