@@ -38,6 +38,10 @@ impl Builder {
         Self { target, ..self }
     }
 
+    pub(crate) fn is_on_a_real_cloud(&self) -> bool {
+        matches!(self.target, Target::Real(_))
+    }
+
     /// Changes the simulator's usual options.
     pub(crate) fn simulator(self, change: impl FnOnce(&mut Options)) -> Self {
         let mut options = Options::default();

@@ -1,15 +1,46 @@
-//! Clusters and machines from creation to deletion.
+//! Clusters and machines from creation to deletion. Each scenario runs against the simulator and,
+//! if `PLIMSOLL_TEST_CLOUDS` names a clouds.yaml, against a real cloud.
 
-use serde_json::json;
+mod changes;
+mod cost;
+mod fixtures;
+mod machines;
+mod networks;
+mod templates;
 
-use crate::harness::{Role, World};
+macro_rules! on_both_clouds {
+    ($($module:ident::$scenario:ident),* $(,)?) => {
+        mod simulated {$(
+            #[tokio::test]
+            async fn $scenario() {
+                super::$module::$scenario(crate::harness::World::builder()).await;
+            }
+        )*}
 
-#[tokio::test]
-async fn a_cluster_with_a_machine_comes_and_goes() {
-    let world = World::start().await;
-    world.cluster("demo", json!({})).await.ready().await;
-    world.machine("demo", "demo-0", Role::ControlPlane, json!({})).await.ready().await;
-    assert!(world.cloud.added().await.iter().any(|item| item.kind == "server"));
-    world.delete_cluster("demo").await;
-    world.cloud.assert_as_before().await;
+        mod real_cloud {$(
+            #[tokio::test]
+            async fn $scenario() {
+                if let Some(cloud) = crate::harness::Target::real() {
+                    super::$module::$scenario(crate::harness::World::builder().on(cloud)).await;
+                }
+            }
+        )*}
+    };
 }
+
+on_both_clouds![
+    templates::upstreams_template_with_a_load_balancer,
+    templates::upstreams_template_without_a_load_balancer,
+    templates::our_template_with_a_load_balancer,
+    templates::our_template_without_a_load_balancer,
+    networks::the_users_network_is_used_and_never_written,
+    networks::the_users_router_and_floating_ip_outlive_the_cluster,
+    networks::a_load_balancer_takes_the_address_that_it_is_given,
+    changes::rules_dns_servers_and_zones_follow_the_spec,
+    changes::a_bastion_comes_changes_and_goes,
+    changes::tags_reach_everything_and_spare_foreign_ones,
+    machines::a_machine_gets_all_that_it_asks_for,
+    machines::a_server_needs_no_cluster,
+    cost::a_plain_cluster_takes_few_calls,
+    cost::a_settled_cluster_causes_no_write,
+];
