@@ -3,12 +3,15 @@
 use std::sync::Arc;
 
 use plimsoll_core::Failure;
+use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::inventory::Inventory;
 use super::item::{Item, Scope, Tagged};
+use super::reader::Reader;
+use super::retag::TagChange;
 use super::shelf::Items;
-use crate::client::{Method, Service, Session};
+use crate::client::{Method, Service};
 
 /// Given the reply, or `None` if the write may or may not have happened.
 type Effect = Box<dyn Fn(&Inventory, Option<&Value>) + Send + Sync>;
@@ -29,6 +32,7 @@ pub(crate) struct Call {
     path: Vec<String>,
     query: &'static [(&'static str, &'static str)],
     body: Option<Value>,
+    tag_change: Option<TagChange>,
     effects: Vec<Effect>,
 }
 
@@ -63,6 +67,7 @@ impl Call {
             path: path.into_iter().map(String::from).collect(),
             query: &[],
             body: None,
+            tag_change: None,
             effects: Vec::new(),
         }
     }
@@ -154,19 +159,26 @@ impl Call {
         )
     }
 
-    /// Replaces the tags of a Neutron or Nova resource.
+    /// Changes the tags of a Neutron or Nova resource.
     pub(crate) fn retag<T: Tagged>(item: &T, tags: Vec<String>) -> Self {
         let (id, scope) = (item.id().to_owned(), &Scope::Project);
-        Self::to::<T>(Verb::Update, item.name(), scope, &[item.id(), "tags"])
+        let call = Self::to::<T>(Verb::Update, item.name(), scope, &[item.id(), "tags"])
             .about(format!("the tags of {} {}", T::COLLECTION.noun, item.name()))
             .with_body(json!({ "tags": tags }))
             .shows(
                 scope,
-                |_| Some(()),
-                move |items: &mut Items<T>, ()| {
-                    items.edit(&id, |item| item.tags_mut().clone_from(&tags));
+                |reply| Vec::deserialize(&reply["tags"]).ok(),
+                move |items: &mut Items<T>, tags: &Vec<String>| {
+                    items.edit(&id, |item| item.tags_mut().clone_from(tags));
                 },
-            )
+            );
+        Self { tag_change: Some(TagChange::new(scope, item, tags)), ..call }
+    }
+
+    /// Changes the tags of an Octavia resource, where they are a field like any other.
+    pub(crate) fn update_tags<T: Tagged>(scope: &Scope, item: &T, tags: Vec<String>) -> Self {
+        let call = Self::update_in(scope, item, json!({ "tags": tags }));
+        Self { tag_change: Some(TagChange::new(scope, item, tags)), ..call }
     }
 
     /// The reason and note of the event for a call that succeeded.
@@ -176,20 +188,26 @@ impl Call {
         (format!("Successful{:?}{noun}", self.verb), format!("{:?}d {}", self.verb, self.subject))
     }
 
-    pub(super) async fn make(
-        &self,
-        session: &Session,
-        inventory: &Inventory,
-    ) -> Result<(), Failure> {
+    pub(super) async fn make(&self, reader: &Reader) -> Result<(), Failure> {
         let (method, verb) = match self.verb {
             Verb::Create => (Method::POST, "create"),
             Verb::Update => (Method::PUT, "update"),
             Verb::Delete => (Method::DELETE, "delete"),
         };
-        let path: Vec<&str> = self.path.iter().map(String::as_str).collect();
-        let reply = session.send(self.service, method, &path, self.query, self.body.as_ref()).await;
-        let reply = reply.map(Option::unwrap_or_default);
-        self.effects.iter().for_each(|effect| effect(inventory, reply.as_ref().ok()));
+        let send = async {
+            let mut body = self.body.clone();
+            if let Some((change, body)) = self.tag_change.as_ref().zip(body.as_mut()) {
+                change.rebase(reader, body).await?;
+            }
+            let path: Vec<&str> = self.path.iter().map(String::as_str).collect();
+            reader.session.send(self.service, method, &path, self.query, body.as_ref()).await
+        };
+        let reply = send.await.map(Option::unwrap_or_default);
+        self.effects.iter().for_each(|effect| effect(&reader.inventory, reply.as_ref().ok()));
+        if let (Verb::Create, Ok(Value::Object(envelope))) = (self.verb, &reply) {
+            let ids = envelope.values().filter_map(|item| item["id"].as_str());
+            reader.created.lock().extend(ids.map(String::from));
+        }
         reply
             .map(drop)
             .map_err(|failure| failure.context(format!("cannot {verb} {}", self.subject)))

@@ -9,6 +9,7 @@ mod inventory;
 mod item;
 mod model;
 mod reader;
+mod retag;
 mod shelf;
 
 use plimsoll_core::{Failure, graph};
@@ -37,7 +38,7 @@ impl graph::Cloud for OpenStack {
     }
 
     async fn send(&self, call: &Call) -> Result<(), Failure> {
-        call.make(&self.reader.session, &self.reader.inventory).await?;
+        call.make(&self.reader).await?;
         let (reason, note) = call.event();
         self.events.normal(&reason, &note);
         Ok(())

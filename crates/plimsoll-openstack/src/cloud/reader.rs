@@ -1,5 +1,6 @@
 //! The read-only view of a project that one pass has.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -18,6 +19,8 @@ const TOGETHER: Duration = Duration::from_secs(5);
 pub(crate) struct Reader {
     pub(super) session: Arc<Session>,
     pub(super) inventory: Arc<Inventory>,
+    /// The ids of what this pass has made.
+    pub(super) created: Mutex<HashSet<String>>,
     project: Project,
     sync_period: Duration,
     changed_at: Instant,
@@ -40,6 +43,7 @@ impl Reader {
         Self {
             session,
             inventory,
+            created: Mutex::default(),
             project,
             sync_period,
             changed_at,
@@ -48,7 +52,7 @@ impl Reader {
         }
     }
 
-    /// For work that overwrites or deletes: trust no read from long before the user's change.
+    /// For work that deletes: trust no read from long before the user's change.
     pub(crate) fn read_afresh(&mut self) {
         self.begun_after = self.begun_after.max(self.changed_at.checked_sub(TOGETHER));
     }

@@ -109,11 +109,6 @@ impl Access {
         tags: &[String],
     ) -> Result<(), Stopped> {
         let earlier = annotations::tags(cx.object.meta());
-        if cx.pass.provisioned && annotations::tags_value(&earlier) != annotations::tags_value(tags)
-        {
-            // Tags are replaced as a whole, so an old read could cost someone else theirs.
-            self.cloud.reader.read_afresh();
-        }
         self.our_tags = Tags::unique(earlier.into_iter().chain(tags.to_vec()));
         let held = shared.secrets.hold(&self.secret).await;
         cx.require(CREDENTIALS, held.map_err(|failure| failure.context("cannot hold the Secret")))?;

@@ -50,11 +50,7 @@ pub(super) fn maintain<T: Provisioned + Tagged>(
     tags: &Tags,
 ) -> Result<Move, Failure> {
     unready(item).unwrap_or_else(|| match tags.correct(item.tags()) {
-        Some(tags) => when_free(
-            balancer,
-            Impact::Serving,
-            Call::update_in(scope, item, json!({ "tags": tags })),
-        ),
+        Some(tags) => when_free(balancer, Impact::Serving, Call::update_tags(scope, item, tags)),
         None => Ok(Move::Settled),
     })
 }
