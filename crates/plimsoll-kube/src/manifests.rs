@@ -171,6 +171,8 @@ fn registration(webhook: &Webhook, install: &Install, place: &Place) -> Value {
             "apiVersions": [resource.version],
             "operations": ["CREATE", "UPDATE"],
             "resources": [resource.plural],
+            // The default, spelled out: the list is atomic, so a second applier would conflict.
+            "scope": "*",
         }],
     })
 }
