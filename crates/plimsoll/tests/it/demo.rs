@@ -7,7 +7,7 @@ use rustix::process::{Pid, Signal, kill_process};
 
 use crate::program::{Running, plimsoll, succeeds};
 
-/// A demo whose temporary files, and so its processes' arguments, are all under `tmp`.
+/// A demo whose temporary files are all under `tmp`.
 async fn demo(line: &str, tmp: &Path) -> Command {
     // Installs the control plane's programs if need be, where the demo then finds them.
     ControlPlane::shared().await.unwrap();
@@ -19,12 +19,17 @@ async fn demo(line: &str, tmp: &Path) -> Command {
     command
 }
 
-/// The ids and arguments of the processes that name `dir`.
+/// The id, folder and arguments of each process that works in, or names, something inside `dir`.
 fn processes_in(dir: &Path) -> Vec<String> {
-    let all = Command::new("ps").args(["-Aww", "-o", "pid=,args="]).output().unwrap();
-    assert!(all.status.success(), "{all:?}");
-    let all = String::from_utf8_lossy(&all.stdout);
-    all.lines().filter(|line| line.contains(dir.to_str().unwrap())).map(String::from).collect()
+    let describe = |process: fs::DirEntry| {
+        let id: i32 = process.file_name().to_str()?.parse().ok()?;
+        let folder = fs::read_link(process.path().join("cwd")).ok()?;
+        let arguments = fs::read_to_string(process.path().join("cmdline")).ok()?;
+        Some(format!("{id} {} {}", folder.display(), arguments.replace('\0', " ")))
+    };
+    let inside = format!("{}/", dir.display());
+    let all = fs::read_dir("/proc").unwrap().flatten().filter_map(describe);
+    all.filter(|process| process.contains(&inside)).collect()
 }
 
 fn assert_nothing_is_left(tmp: &Path) {
