@@ -12,7 +12,7 @@ use crate::{
 const MARGIN: &str = "  ";
 /// Prose is broken at this width in a pipe, and on a wider terminal.
 const PROSE_COLUMNS: usize = 80;
-const READING_TIME: Duration = Duration::from_secs(2);
+const READING_TIME: Duration = Duration::from_secs(3);
 const ERASE_BELOW: &str = "\x1b[J";
 /// Between these, a terminal cuts a long line short, so that each line takes one row.
 const WRAP_OFF: &str = "\x1b[?7l";

@@ -61,7 +61,7 @@ impl Canvas {
             node.children.iter().filter(|child| !adds_nothing(child, &ancestors)).collect();
         let margin = format!("{indent}{}", if children.is_empty() { "   " } else { "│  " });
         for cause in own {
-            self.remark(&margin, cause_tint(cause), &cause.message);
+            self.remark(&margin, cause_tint(cause), without_stutter(&cause.message));
         }
         for note in &node.health.notes {
             self.remark(&margin, Tint::Dim, &format!("note: {note}"));
@@ -78,6 +78,14 @@ impl Canvas {
         for line in self.style.wrap(&printable(text), margin.chars().count(), "  ") {
             self.text += &format!("{margin}{}\n", self.style.paint(tint, &line));
         }
+    }
+}
+
+/// Drops the label from a cause such as `server: server a is BUILD`.
+fn without_stutter(message: &str) -> &str {
+    match message.split_once(": ") {
+        Some((label, cause)) if cause.starts_with(&format!("{label} ")) => cause,
+        _ => message,
     }
 }
 

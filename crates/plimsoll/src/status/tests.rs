@@ -115,6 +115,14 @@ fn remarks_are_notes_that_wrap_inside_the_tree_and_leave_it_ready() {
 }
 
 #[test]
+fn a_label_that_its_cause_repeats_is_left_out() {
+    let message = "server: server a is BUILD\nspec: spec.image is missing";
+    let trees = trees([object(OpenStackServer, "a", &[("Progressing", "True", message)])]);
+    let text = render::text(&trees, Style::default());
+    assert!(text.ends_with("\n   server a is BUILD\n   spec: spec.image is missing\n"), "{text}");
+}
+
+#[test]
 fn the_tree_stands_without_cluster_api() {
     let with_core = trees(broken_cluster());
     let without = trees(broken_cluster().into_iter().filter(|object| object.0 != Cluster));
