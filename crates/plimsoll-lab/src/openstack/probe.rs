@@ -25,7 +25,7 @@ const HOLDINGS: [(&str, Service, &str); 15] = [
     ("floating-ip", Service::Network, "/v2.0/floatingips"),
     ("security-group", Service::Network, "/v2.0/security-groups"),
     ("security-group-rule", Service::Network, "/v2.0/security-group-rules"),
-    ("server", Service::Compute, "/servers"),
+    ("server", Service::Compute, "/servers/detail"),
     ("server-group", Service::Compute, "/os-server-groups"),
     ("volume", Service::Volume, "/volumes"),
     ("load-balancer", Service::LoadBalancer, "/v2.0/lbaas/loadbalancers"),
@@ -185,6 +185,8 @@ impl Probe {
                     {
                         continue;
                     }
+                    // A real Nova goes on listing a deleted server for a few seconds.
+                    "server" if doc["status"] == "DELETED" => continue,
                     "pool" => {
                         let members =
                             self.list(service, &format!("{path}/{}/members", doc.id())).await?;
