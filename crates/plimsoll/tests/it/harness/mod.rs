@@ -19,6 +19,7 @@ mod namespace;
 mod object;
 mod operator;
 mod plane;
+mod tests;
 mod wait;
 mod witness;
 mod world;

@@ -46,6 +46,7 @@ pub(super) async fn a_settled_cluster_causes_no_write(builder: Builder) {
 
     let (in_kubernetes, in_cloud) =
         (world.kubernetes_writes().len(), world.operator.cloud_writes().await);
+    assert!(in_kubernetes > 0 && in_cloud > 0, "writes are not being counted");
     resyncs(&world, 3).await;
     assert_eq!(world.operator.cloud_writes().await, in_cloud);
     assert_eq!(world.kubernetes_writes()[in_kubernetes..], []);
