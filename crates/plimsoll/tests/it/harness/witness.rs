@@ -55,19 +55,17 @@ impl Witness {
         namespace: &str,
     ) -> AbortOnDropHandle<()> {
         let api = kind.api(client, namespace);
-        let following = async move {
-            let mut from =
-                api.list(&Default::default()).await.unwrap().metadata.resource_version.unwrap();
-            AbortOnDropHandle::new(tokio::spawn(async move {
-                let error = loop {
-                    if let Err(error) = self.watch(kind, &api, &mut from).await {
-                        break error;
-                    }
-                };
-                self.record.lock().violations.push(format!("lost sight of {kind:?}s: {error}"));
-            }))
-        };
-        BACKGROUND.spawn(following).await.unwrap()
+        let listing = api.clone();
+        let list = BACKGROUND.spawn(async move { listing.list(&Default::default()).await });
+        let mut from = list.await.unwrap().unwrap().metadata.resource_version.unwrap();
+        AbortOnDropHandle::new(BACKGROUND.spawn(async move {
+            let error = loop {
+                if let Err(error) = self.watch(kind, &api, &mut from).await {
+                    break error;
+                }
+            };
+            self.record.lock().violations.push(format!("lost sight of {kind:?}s: {error}"));
+        }))
     }
 
     async fn watch(
