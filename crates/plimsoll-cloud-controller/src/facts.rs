@@ -248,3 +248,19 @@ pub(crate) struct VSphereStatus {
     #[serde(rename = "ingressIPs")]
     pub(crate) ingress_ips: Vec<String>,
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_platform_has_an_operand_or_needs_none_or_is_unknown() {
+        assert_eq!(Platform::parse("PowerVS", "ignored"), Ok(Some(Platform::PowerVs)));
+        assert_eq!(Platform::parse("Azure", ""), Ok(Some(Platform::Azure(AzureCloud::Public))));
+        assert_eq!(Platform::parse("Azure", "AzureStackCloud"), Ok(Some(Platform::AzureStackHub)));
+        assert_eq!(Platform::parse("BareMetal", ""), Ok(None));
+        for (type_name, cloud) in [("Mainframe", ""), ("Azure", "AzureMoonCloud")] {
+            assert!(matches!(Platform::parse(type_name, cloud), Err(Failure::Permanent(_))));
+        }
+    }
+}

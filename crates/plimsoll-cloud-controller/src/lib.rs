@@ -3,5 +3,10 @@
 
 #![allow(dead_code)]
 
+mod ca_bundle;
+mod cloud_config;
 mod facts;
+mod injector;
 mod operands;
+
+pub use injector::Injector;
