@@ -18,7 +18,7 @@ const END: &str = "-----END CERTIFICATE-----";
 
 /// The cloud's CA, the proxy's CA and the system roots, joined by newlines.
 ///
-/// A part that Go reads in full keeps every byte, since any change to the bundle restarts the
+/// A well-formed part keeps every byte, comments included, since any change restarts the
 /// operands. A blank cloud CA counts as none.
 pub(crate) fn merge(
     cloud: Option<&str>,
