@@ -21,7 +21,8 @@ pub trait Cloud: Sync {
     /// The read-only view. It must show the effect of every write that has succeeded.
     fn reader(&self) -> &Self::Reader;
 
-    /// Makes one write.
+    /// Makes one write. If a failure's impact is Unseen, it becomes Broken when the resource is
+    /// missing and Serving when it is only out of date.
     fn send(&self, request: &Self::Request) -> impl Future<Output = Result<(), Failure>> + Send;
 }
 

@@ -119,7 +119,10 @@ async fn settle<C: Cloud, R: Resource<C>>(
             let message = "the cloud accepted a change, but does not show it";
             return Err(Failure::transient("ChangeNotApplied", message).with_impact(impact));
         }
-        cloud.send(&request).await.map_err(|failure| failure.with_impact(impact))?;
+        cloud.send(&request).await.map_err(|failure| match failure.why().impact() {
+            Impact::Unseen => failure.with_impact(impact),
+            _ => failure,
+        })?;
         last_request = Some(request);
     }
     let message = "more changes are needed than one pass makes";

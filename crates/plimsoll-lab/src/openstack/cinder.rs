@@ -10,6 +10,7 @@ use super::store::{Doc, Kind, integer, now_without_zone, plain, uuid};
 use super::wire::{Refusal, Reply, Request, Result, refuse};
 
 const DEFAULT_TYPE: &str = "__DEFAULT__";
+const DEFAULT_TYPE_ID: &str = "0b5e1c52-6f0a-4c57-9d1e-3a7c8f2d4e60";
 const PROJECT: &str = "os-vol-tenant-attr:tenant_id";
 
 pub(super) fn handle(cloud: &mut Cloud, request: &Request) -> Result {
@@ -33,6 +34,9 @@ pub(super) fn handle(cloud: &mut Cloud, request: &Request) -> Result {
             &caller,
             |volume| json!({"id": volume["id"], "name": volume["name"], "links": volume["links"]}),
         ),
+        ("GET", ["types"]) => {
+            Ok(Reply::ok(json!({"volume_types": [{"id": DEFAULT_TYPE_ID, "name": DEFAULT_TYPE}]})))
+        }
         ("GET", ["volumes", "detail"]) => list(cloud, request, &caller, Value::public),
         ("POST", ["volumes"]) => {
             let id = create(cloud, &caller, &request.body["volume"])?;

@@ -54,7 +54,7 @@ fn listed<'a>(names: impl IntoIterator<Item = &'a str>) -> String {
 
 /// Identifies a value that holds secrets or is large, without keeping it.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-struct Fingerprint([u8; 32]);
+pub(crate) struct Fingerprint([u8; 32]);
 
 impl Fingerprint {
     fn of<P: AsRef<[u8]>>(parts: impl IntoIterator<Item = P>) -> Self {

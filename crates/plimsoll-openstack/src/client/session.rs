@@ -15,7 +15,7 @@ use tokio::sync::OnceCell;
 use tokio::time::Instant;
 
 use super::classify::{classify, is_absent, undecodable};
-use super::credentials::Credentials;
+use super::credentials::{Credentials, Endpoint};
 use super::holds::Holds;
 use super::keystone::{self, AUTH_TOKEN, Project, Token};
 use super::paging::Pages;
@@ -33,6 +33,7 @@ const OLDEST_COMPUTE_VERSION: u32 = 38;
 const NEWEST_COMPUTE_VERSION: u32 = 60;
 
 pub(crate) struct Session {
+    id: Fingerprint,
     credentials: Credentials,
     transport: Transport,
     tokens: Tokens,
@@ -65,6 +66,7 @@ struct Answer {
 impl Session {
     pub(super) fn new(credentials: Credentials, transport: Transport) -> Self {
         Self {
+            id: credentials.fingerprint(),
             credentials,
             transport,
             tokens: Tokens::default(),
@@ -80,6 +82,21 @@ impl Session {
     /// Logs in if need be. Makes no call while the token is good.
     pub(crate) async fn project(&self) -> Result<Project, Failure> {
         Ok(self.token().await?.project.clone())
+    }
+
+    /// The URLs that clouds.yaml puts in place of the catalog's. What they answer is only as
+    /// trustworthy as that file's author.
+    pub(crate) fn overrides(&self) -> Vec<(Service, String)> {
+        let overridden = |(service, endpoint): (&Service, &Endpoint)| match endpoint {
+            Endpoint::Override(url) => Some((*service, url.clone())),
+            Endpoint::Interface(_) => None,
+        };
+        self.credentials.endpoints.iter().filter_map(overridden).collect()
+    }
+
+    /// Equal for equal credentials.
+    pub(crate) fn id(&self) -> Fingerprint {
+        self.id
     }
 
     /// The time since the cloud last accepted this credential; `Duration::MAX` if it never has.

@@ -33,6 +33,8 @@ pub(crate) struct Call {
     query: &'static [(&'static str, &'static str)],
     body: Option<Value>,
     tag_change: Option<TagChange>,
+    pub(super) vital: bool,
+    pub(super) feature: Option<String>,
     effects: Vec<Effect>,
 }
 
@@ -68,12 +70,24 @@ impl Call {
             query: &[],
             body: None,
             tag_change: None,
+            vital: false,
+            feature: None,
             effects: Vec::new(),
         }
     }
 
     pub(crate) fn with_body(self, body: Value) -> Self {
         Self { body: Some(body), ..self }
+    }
+
+    /// Says that nothing serves until this call has worked, though what it adds to exists.
+    pub(crate) fn vital(self) -> Self {
+        Self { vital: true, ..self }
+    }
+
+    /// Lets the cloud answer that it lacks `feature`, which [`Reader::lacks`] then remembers.
+    pub(crate) fn if_implemented(self, feature: String) -> Self {
+        Self { feature: Some(feature), ..self }
     }
 
     /// Rewords the subject for events and messages.

@@ -1,7 +1,7 @@
 //! All the shared reads of one project.
 
 use std::any::{Any, TypeId};
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -10,7 +10,7 @@ use tokio::time::Instant;
 
 use super::item::{Item, Scope};
 use super::shelf::Shelf;
-use crate::client::Project;
+use crate::client::{Project, Service, Session};
 
 /// Longer than any read is trusted, so that nothing of use is dropped.
 const KEPT_UNUSED: Duration = Duration::from_mins(10);
@@ -41,25 +41,32 @@ impl<K: Eq + std::hash::Hash, V: Clone> Recent<K, V> {
 }
 
 /// Inventories go by project and not by credential, so that a write made with one credential is
-/// seen at once by a pass that uses another.
+/// seen at once by a pass that uses another. A credential with endpoints of its own shares only
+/// with its like: it could otherwise make others act on whatever it chose to answer.
 #[derive(Default)]
-pub(crate) struct Inventories(Mutex<Recent<Project, Arc<Inventory>>>);
+pub(crate) struct Inventories(Mutex<Recent<Source, Arc<Inventory>>>);
+
+type Source = (Project, Vec<(Service, String)>);
 
 impl Inventories {
-    pub(crate) fn of(&self, project: &Project) -> Arc<Inventory> {
-        self.0.lock().get_or(project.clone(), Arc::default)
+    pub(crate) fn of(&self, project: &Project, session: &Session) -> Arc<Inventory> {
+        self.0.lock().get_or((project.clone(), session.overrides()), Arc::default)
     }
 }
 
 type AnyShelf = Arc<dyn Any + Send + Sync>;
 
 #[derive(Default)]
-pub(crate) struct Inventory(Mutex<Recent<(TypeId, Scope), AnyShelf>>);
+pub(crate) struct Inventory {
+    shelves: Mutex<Recent<(TypeId, Scope), AnyShelf>>,
+    /// Features that the cloud has said it does not implement.
+    pub(super) lacking: Mutex<HashSet<String>>,
+}
 
 impl Inventory {
     pub(crate) fn shelf<T: Item>(&self, scope: &Scope) -> Arc<Shelf<T>> {
         let key = (TypeId::of::<T>(), scope.clone());
-        let shelf = self.0.lock().get_or(key, || Arc::new(Shelf::<T>::default()));
+        let shelf = self.shelves.lock().get_or(key, || Arc::new(Shelf::<T>::default()));
         // The key holds the type, so this cannot miss.
         shelf.downcast().unwrap_or_default()
     }

@@ -6,7 +6,7 @@ use plimsoll_core::Failure;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use crate::client::Service;
+use crate::client::{Fingerprint, Service};
 
 /// How long a read is trusted. With the time that a pass takes, drift shows within five minutes.
 pub(super) const SETTLED_FOR: Duration = Duration::from_secs(285);
@@ -90,12 +90,14 @@ pub(crate) trait Tagged: Item {
 }
 
 /// Which items of a kind one read covers.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, PartialEq, Eq, Hash)]
 pub(crate) enum Scope {
     /// All of the project's. One such read serves every object in the project.
     Project,
     Query(Vec<(&'static str, String)>),
     Id(String),
+    /// All that belong to the user behind one credential, as key pairs do.
+    User(Fingerprint),
     /// The members of this pool.
     Pool(String),
 }

@@ -12,7 +12,7 @@ mod reader;
 mod retag;
 mod shelf;
 
-use plimsoll_core::{Failure, graph};
+use plimsoll_core::{Failure, Impact, graph};
 use plimsoll_kube::Events;
 
 pub(crate) use self::call::{Call, Verb, without_nulls};
@@ -22,6 +22,7 @@ pub(crate) use self::model::*;
 pub(crate) use self::reader::Reader;
 pub(crate) use self::shelf::Items;
 pub(crate) use crate::client::RECHECK;
+use crate::client::reason;
 
 /// One project, as one pass over one object may use it.
 pub(crate) struct OpenStack {
@@ -38,7 +39,15 @@ impl graph::Cloud for OpenStack {
     }
 
     async fn send(&self, call: &Call) -> Result<(), Failure> {
-        call.make(&self.reader).await?;
+        match (call.make(&self.reader).await, &call.feature) {
+            (Ok(()), _) => {}
+            (Err(failure), Some(feature)) if failure.why().reason() == reason::NOT_IMPLEMENTED => {
+                self.reader.inventory.lacking.lock().insert(feature.clone());
+                return Ok(());
+            }
+            (Err(failure), _) if call.vital => return Err(failure.with_impact(Impact::Broken)),
+            (Err(failure), _) => return Err(failure),
+        }
         let (reason, note) = call.event();
         self.events.normal(&reason, &note);
         Ok(())

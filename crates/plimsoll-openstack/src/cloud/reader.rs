@@ -57,13 +57,27 @@ impl Reader {
         self.begun_after = self.begun_after.max(self.changed_at.checked_sub(TOGETHER));
     }
 
+    /// For an object that comes with resources but no record of them, as after a move: whoever made
+    /// them did not write to our shelves.
+    pub(crate) fn read_since_arrival(&mut self) {
+        self.begun_after = self.begun_after.max(Some(self.changed_at));
+    }
+
     pub(crate) fn project(&self) -> &Project {
         &self.project
+    }
+
+    pub(crate) fn user(&self) -> Scope {
+        Scope::User(self.session.id())
     }
 
     /// What the cloud offers. The client remembers these, so asking again costs no call.
     pub(crate) async fn offers(&self, service: Service) -> Result<bool, Failure> {
         self.session.offers(service).await
+    }
+
+    pub(crate) fn lacks(&self, feature: &str) -> bool {
+        self.inventory.lacking.lock().contains(feature)
     }
 
     pub(crate) async fn has_extension(&self, alias: &str) -> Result<bool, Failure> {
@@ -168,7 +182,7 @@ impl Reader {
         match scope {
             Scope::Id(id) => return Ok(self.get(id).await?.into_iter().collect()),
             Scope::Query(pairs) => query.extend(pairs.iter().map(|(key, it)| (*key, it.as_str()))),
-            Scope::Pool(_) => {}
+            Scope::Pool(_) | Scope::User(_) => {}
             Scope::Project if matches!(service, Service::Compute | Service::Volume) => {
                 path.push("detail")
             }

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use kube::Resource;
+use kube::api::ObjectMeta;
 use plimsoll_core::{Failure, Impact, Outcome, Pass};
 use plimsoll_kube::{Context, Key, Reconciler, SecretData, Stopped};
 
@@ -27,6 +28,17 @@ fn unusable(reason: &'static str, message: String) -> Failure {
     Failure::permanent(reason, message).with_impact(Impact::Unseen)
 }
 
+/// Whether we or our predecessor have begun work on an object.
+fn is_claimed<R: Reconciler>(meta: &ObjectMeta) -> bool {
+    meta.finalizers.iter().flatten().any(|finalizer| Some(finalizer.as_str()) == R::FINALIZER)
+}
+
+/// Whether our predecessor worked on an object, so that it may have unmarked resources.
+pub(super) fn is_taken_over<R: Reconciler>(meta: &ObjectMeta) -> bool {
+    annotations::get(meta, annotations::TAKEN_OVER).is_some()
+        || (is_claimed::<R>(meta) && annotations::get(meta, annotations::PROJECT).is_none())
+}
+
 /// The failure of a spec that uses fields which this release does not act on.
 pub(super) fn not_served(paths: &[String]) -> Option<Failure> {
     let message = format!("not served yet: {}", paths.join(", "));
@@ -35,22 +47,27 @@ pub(super) fn not_served(paths: &[String]) -> Option<Failure> {
 }
 
 impl Access {
-    /// Logs in, unless that was done before, and reports on the credentials.
+    /// Logs in, unless that was done before, and reports on the credentials. `has_record` says
+    /// whether status lists the object's resources.
     pub(super) async fn open<R: Reconciler>(
         shared: &Shared,
         cx: &mut Context<R>,
         identity: &IdentityRef,
+        has_record: bool,
     ) -> Result<Self, Stopped> {
         let object = Arc::clone(&cx.object);
         let access = Self::on_behalf_of(object.meta(), shared, cx, identity).await;
-        let access = cx.require(CREDENTIALS, access)?;
+        let mut access = cx.require(CREDENTIALS, access)?;
+        if !has_record && is_claimed::<R>(object.meta()) {
+            access.cloud.reader.read_since_arrival();
+        }
         cx.pass.report(CREDENTIALS, Outcome::Done);
         Ok(access)
     }
 
     /// Logs in as `user`, the object that has `identity`, does.
     pub(super) async fn on_behalf_of<R: Reconciler>(
-        user: &kube::api::ObjectMeta,
+        user: &ObjectMeta,
         shared: &Shared,
         cx: &Context<R>,
         identity: &IdentityRef,
@@ -86,7 +103,7 @@ impl Access {
             );
             return Err(unusable("WrongProject", message));
         }
-        let inventory = shared.inventories.of(&project);
+        let inventory = shared.inventories.of(&project, &session);
         let mut reader = Reader::new(
             Arc::clone(&session),
             inventory,
@@ -113,8 +130,13 @@ impl Access {
         let held = shared.secrets.hold(&self.secret).await;
         cx.require(CREDENTIALS, held.map_err(|failure| failure.context("cannot hold the Secret")))?;
         let tags = annotations::tags_value(&self.our_tags);
-        cx.claim(&[(annotations::PROJECT, Some(self.place.clone())), (annotations::TAGS, tags)])
-            .await
+        let taken_over = is_taken_over::<R>(cx.object.meta()).then(|| "true".into());
+        cx.claim(&[
+            (annotations::PROJECT, Some(self.place.clone())),
+            (annotations::TAGS, tags),
+            (annotations::TAKEN_OVER, taken_over),
+        ])
+        .await
     }
 
     /// The tags for Neutron's resources, which some clouds cannot have.

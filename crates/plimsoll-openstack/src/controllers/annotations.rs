@@ -8,6 +8,8 @@ pub(super) const PROJECT: &str = "plimsoll.infrastructure.cluster.x-k8s.io/proje
 /// A JSON list of every tag that we may have set, so that one dropped from the spec can be told
 /// from someone else's.
 pub(super) const TAGS: &str = "plimsoll.infrastructure.cluster.x-k8s.io/tags";
+/// Present if the object had its finalizer before we first saw it.
+pub(super) const TAKEN_OVER: &str = "plimsoll.infrastructure.cluster.x-k8s.io/taken-over";
 /// The id of the API's floating IP if we allocated it, or else [`BORROWED`].
 pub(super) const API_ADDRESS: &str = "plimsoll.infrastructure.cluster.x-k8s.io/api-address";
 pub(super) const BORROWED: &str = "borrowed";

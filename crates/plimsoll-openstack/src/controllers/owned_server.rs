@@ -10,8 +10,8 @@ use plimsoll_kube::{Cache, Inputs, Key, Kind};
 use serde_json::json;
 
 use crate::api::{
-    FixedIp, OpenStackCluster, OpenStackMachineSpec, OpenStackServer, OpenStackServerSpec, Param,
-    Port, ResolvedFixedIp, SecurityGroupStatus, non_empty,
+    FixedIp, IdentityRef, OpenStackCluster, OpenStackMachineSpec, OpenStackServer,
+    OpenStackServerSpec, Param, Port, ResolvedFixedIp, SecurityGroupStatus, non_empty,
 };
 use crate::resources::Tags;
 
@@ -58,20 +58,21 @@ pub(super) fn derive(
 }
 
 fn attach_to_cluster(port: &mut Port, cluster: &OpenStackCluster) -> Option<()> {
+    let network = cluster.status.as_ref().and_then(|status| status.network.as_ref());
     // A subnet of the user's choice decides the network.
     if port.fixed_ips.iter().all(|ip| ip.subnet.is_none()) {
-        port.network = Some(Param::by_id(&cluster.status.as_ref()?.network.as_ref()?.id));
+        port.network = Some(Param::by_id(&network?.id));
     }
     if port.fixed_ips.is_empty() {
-        let subnets = cluster
-            .spec
-            .primary_subnet
-            .as_ref()
-            .map_or(&cluster.spec.subnets[..], std::slice::from_ref);
-        port.fixed_ips = subnets
-            .iter()
-            .map(|it| FixedIp { subnet: Some(it.clone()), ip_address: None })
-            .collect();
+        let spec = &cluster.spec;
+        let subnets = match &spec.primary_subnet {
+            Some(primary) => vec![primary.clone()],
+            None if spec.subnets.is_empty() || !spec.managed_subnets.is_empty() => Vec::new(),
+            // By the ids that the filters once resolved to.
+            None => network?.subnets.iter().map(|subnet| Param::by_id(&subnet.id)).collect(),
+        };
+        let on = |subnet| FixedIp { subnet: Some(subnet), ip_address: None };
+        port.fixed_ips = subnets.into_iter().map(on).collect();
     }
     Some(())
 }
@@ -206,7 +207,11 @@ impl<K: Kind> OwnedServer<'_, K> {
 
     /// Deletes the server. It is gone once this returns no outcome. For a decision that cannot
     /// be taken back, `certainly` asks the apiserver rather than the cache.
-    pub(super) async fn remove(&self, certainly: bool) -> Result<Vec<Outcome>, Failure> {
+    pub(super) async fn remove(
+        &self,
+        identity: Option<&IdentityRef>,
+        certainly: bool,
+    ) -> Result<Vec<Outcome>, Failure> {
         let mut server = self.cache.get(&self.inputs, &self.key)?;
         if certainly && server.is_none() {
             server = self.cache.fetch(&self.key).await?;
@@ -214,6 +219,10 @@ impl<K: Kind> OwnedServer<'_, K> {
         let Some(server) = server.filter(|server| self.is_ours(server)) else {
             return Ok(Vec::new());
         };
+        // New credentials may be just what a stuck deletion needs.
+        let identity_ref = identity.unwrap_or(&server.spec.identity_ref).clone();
+        let spec = OpenStackServerSpec { identity_ref, ..server.spec.clone() };
+        let server = self.update(server, &spec).await?;
         if server.meta().deletion_timestamp.is_none() {
             self.cache.delete(&server).await?;
         }

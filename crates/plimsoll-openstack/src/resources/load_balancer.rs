@@ -104,14 +104,24 @@ impl Resource<OpenStack> for Balancer<'_> {
     }
 }
 
-/// The listener or pool of one of our load balancer's ports. Its place there shows it to be ours.
-pub(super) async fn piece_of<T: Item>(
+/// The listener and pool of one of our load balancer's ports. Their place there shows them to be
+/// ours, whatever they are called by now.
+pub(super) async fn serving(
     cloud: &Reader,
     balancer: &LoadBalancer,
     port: u16,
-) -> Result<Option<Arc<T>>, Failure> {
-    let name = format!("{}-{port}", balancer.name);
-    Ok(cloud.matching::<T>(&[&balancer.id]).await?.into_iter().find(|piece| piece.name() == name))
+) -> Result<(Option<Arc<Listener>>, Option<Arc<Pool>>), Failure> {
+    let listeners = cloud.matching::<Listener>(&[&balancer.id]).await?;
+    let listener =
+        listeners.into_iter().find(|it| it.protocol_port == port && it.protocol != "UDP");
+    let pools = cloud.matching::<Pool>(&[&balancer.id]).await?;
+    let is_behind = |pool: &&Arc<Pool>| {
+        pool.listeners.iter().any(|it| Some(&it.id) == listener.as_ref().map(|it| &it.id))
+    };
+    // A pool outlives its listener, and is then known only by its name.
+    let is_named = |pool: &&Arc<Pool>| pool.name.ends_with(&format!("-kubeapi-{port}"));
+    let pool = pools.iter().find(is_behind).or_else(|| pools.iter().find(is_named)).cloned();
+    Ok((listener, pool))
 }
 
 /// The listener, pool and health monitor of one port. They go with the load balancer.
@@ -128,6 +138,12 @@ pub(crate) struct Pieces {
     listener: Option<Arc<Listener>>,
     pool: Option<Arc<Pool>>,
     monitor: Option<Arc<Monitor>>,
+    /// Its provider has no health monitors.
+    pub unmonitored: bool,
+}
+
+fn monitors_of(balancer: &LoadBalancer) -> String {
+    format!("health monitors of {}", balancer.provider)
 }
 
 impl Resource<OpenStack> for Frontend<'_> {
@@ -138,20 +154,20 @@ impl Resource<OpenStack> for Frontend<'_> {
         let Some(balancer) = cloud.by_id::<LoadBalancer>(&parent.id).await? else {
             return Ok(None);
         };
-        let listener = piece_of(cloud, &balancer, self.port).await?;
-        let pool: Option<Arc<Pool>> = piece_of(cloud, &balancer, self.port).await?;
+        let (listener, pool) = serving(cloud, &balancer, self.port).await?;
         let monitor = match &pool {
             Some(pool) => cloud.matching(&[&pool.id]).await?.into_iter().next(),
             None => None,
         };
-        Ok(Some(Pieces { balancer, listener, pool, monitor }))
+        let unmonitored = monitor.is_none() && cloud.lacks(&monitors_of(&balancer));
+        Ok(Some(Pieces { balancer, listener, pool, monitor, unmonitored }))
     }
 
     fn converge(&self, found: Option<&Pieces>) -> Result<Move, Failure> {
-        let Pieces { balancer, listener, pool, monitor } = found
+        let Pieces { balancer, listener, pool, monitor, unmonitored } = found
             .ok_or_else(|| Failure::transient("CloudBusy", "the load balancer has just gone"))?;
         let (name, tags) = (format!("{}-{}", balancer.name, self.port), self.tags.if_any());
-        let create = |call| when_free(balancer, Impact::Broken, call);
+        let create = |call: Call| when_free(balancer, Impact::Broken, call.vital());
         let Some(listener) = listener else {
             let fields = json!({
                 "name": name,
@@ -173,7 +189,7 @@ impl Resource<OpenStack> for Frontend<'_> {
             });
             return create(Call::create::<Pool>(&name, fields));
         };
-        let Some(monitor) = monitor else {
+        if monitor.is_none() && !unmonitored {
             let fields = json!({
                 "name": name,
                 "pool_id": pool.id,
@@ -183,13 +199,14 @@ impl Resource<OpenStack> for Frontend<'_> {
                 "max_retries": 5,
                 "max_retries_down": 3,
             });
-            return create(Call::create::<Monitor>(&name, fields));
-        };
+            let call = Call::create::<Monitor>(&name, fields).if_implemented(monitors_of(balancer));
+            return when_free(balancer, Impact::Serving, call);
+        }
         let scope = &Scope::Project;
         let moves = [
             maintain(balancer, (scope, &**listener), self.tags)?,
             maintain(balancer, (scope, &**pool), self.tags)?,
-            unready(&**monitor).unwrap_or(Ok(Move::Settled))?,
+            monitor.as_deref().and_then(unready).unwrap_or(Ok(Move::Settled))?,
         ];
         Ok(moves.into_iter().find(|next| *next != Move::Settled).unwrap_or(Move::Settled))
     }

@@ -7,7 +7,7 @@ use plimsoll_core::graph::{Handle, NodeId, Resource, Want};
 
 use super::{Graph, Move};
 use crate::api::{Filter, ImageParam, Param, SubnetFilter, non_empty};
-use crate::cloud::{Flavor, Image, Item, KeyPair, Network, OpenStack, Reader, Scope};
+use crate::cloud::{Flavor, Image, Item, Network, OpenStack, Reader, Scope};
 
 type Query = Vec<(&'static str, String)>;
 
@@ -251,24 +251,26 @@ impl Lookup for FlavorChoice<'_> {
     }
 }
 
-/// Nova's own refusal of a key pair does not say which it was.
-pub(crate) struct SshKey<'a> {
-    pub field: String,
-    pub name: &'a str,
+/// A name or id in a short list that may differ from user to user.
+pub(crate) struct Listed<'a, T> {
+    reference: Reference<T>,
+    name: &'a str,
 }
 
-impl Lookup for SshKey<'_> {
+impl<'a, T: Item> Listed<'a, T> {
+    pub(crate) fn new(field: String, name: &'a str) -> Self {
+        Self { reference: Reference::of(field, None, Some(vec![("name", name.into())])), name }
+    }
+}
+
+impl<T: Item> Lookup for Listed<'_, T> {
     type Found = ();
 
     async fn find(&self, cloud: &Reader) -> Result<(), Failure> {
-        let reference =
-            Reference::<KeyPair>::of(&self.field, None, Some(vec![("name", self.name.into())]));
-        let pick = |keys: Vec<Arc<KeyPair>>| {
-            keys.iter()
-                .find(|key| key.name() == self.name)
-                .map(drop)
-                .ok_or_else(|| reference.not_found())
+        let pick = |all: Vec<Arc<T>>| {
+            let found = all.iter().find(|item| [item.name(), item.id()].contains(&self.name));
+            found.map(drop).ok_or_else(|| self.reference.not_found())
         };
-        cloud.look_up(&Scope::everything(), pick).await
+        cloud.look_up(&cloud.user(), pick).await
     }
 }

@@ -6,7 +6,7 @@ use plimsoll_core::graph::Resource;
 use plimsoll_core::{Failure, Impact, Wait};
 use serde_json::json;
 
-use super::load_balancer::{maintain, piece_of, when_free};
+use super::load_balancer::{maintain, serving, when_free};
 use super::{Move, Tags};
 use crate::cloud::{Call, Item, LoadBalancer, Member, OpenStack, Pool, Reader, Scope};
 
@@ -24,7 +24,7 @@ impl Backend {
         port: u16,
     ) -> Result<Option<Self>, Failure> {
         let Some(balancer) = cloud.by_id::<LoadBalancer>(balancer).await? else { return Ok(None) };
-        let pool = piece_of::<Pool>(cloud, &balancer, port).await?;
+        let (_, pool) = serving(cloud, &balancer, port).await?;
         Ok(pool.map(|pool| Self { balancer, pool, port }))
     }
 
@@ -36,6 +36,8 @@ impl Backend {
 /// Being in our pool under our machine's name is what shows a member to be ours.
 pub(crate) struct Membership<'a> {
     pub backend: Backend,
+    /// The name that the load balancer was given, whatever it is called by now.
+    pub balancer_name: String,
     pub machine: &'a str,
     pub address: &'a str,
     /// Needed only when the load balancer is on another network.
@@ -49,7 +51,7 @@ impl Membership<'_> {
     }
 
     fn name(&self) -> String {
-        format!("{}-{}", self.backend.pool.name, self.machine)
+        format!("{}-{}-{}", self.balancer_name, self.backend.port, self.machine)
     }
 
     fn leave(&self, member: &Member) -> Result<Move, Failure> {

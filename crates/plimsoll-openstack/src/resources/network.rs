@@ -145,18 +145,24 @@ impl Resource<OpenStack> for ManagedSubnet<'_> {
 
 /// The ports that others have on our network. They are not ours to delete, so a deletion waits
 /// for them, and names them.
-pub(crate) struct Occupants<'a>(pub &'a Claim);
+pub(crate) struct Occupants<'a> {
+    pub network: &'a Claim,
+    /// Whether a router's ports count, which they do once our own router has left.
+    pub routers_count: bool,
+}
 
 impl Resource<OpenStack> for Occupants<'_> {
     type Found = Vec<Arc<Port>>;
 
     async fn observe(&self, cloud: &Reader) -> Result<Option<Self::Found>, Failure> {
-        let Some(network) = self.0.find::<Network>(cloud).await? else { return Ok(None) };
+        let Some(network) = self.network.find::<Network>(cloud).await? else { return Ok(None) };
         let mut ports =
             cloud.poll::<Port>(&Scope::Query(vec![("network_id", network.id.clone())])).await?;
         // Neutron removes these with the network.
         let its_own = ["network:dhcp", "network:distributed", "network:floatingip_agent_gateway"];
+        let is_routers = |owner: &str| owner.starts_with("network:") && owner.contains("router");
         ports.retain(|port| !its_own.contains(&port.device_owner.as_str()));
+        ports.retain(|port| self.routers_count || !is_routers(&port.device_owner));
         Ok(Some(ports).filter(|ports| !ports.is_empty()))
     }
 

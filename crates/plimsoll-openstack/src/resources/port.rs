@@ -103,6 +103,10 @@ pub(crate) struct PortClaim<'a> {
     pub wiring: Wiring<'a>,
     /// The id of our server, if it is known.
     pub server: Option<String>,
+    /// Whether our predecessor worked on the server's object.
+    pub taken_over: bool,
+    /// `cluster-<namespace>-<cluster>`, as in the names of the cluster's network and groups.
+    pub cluster: Option<String>,
 }
 
 impl PortClaim<'_> {
@@ -118,15 +122,33 @@ impl PortClaim<'_> {
         if namesakes.iter().any(on_our_server) {
             namesakes.retain(on_our_server);
         } else if !namesakes.is_empty() {
-            // Port names carry no namespace, but the managed groups do, so those must match too.
             let Wired { network, groups, .. } = match self.wiring.find(cloud).await {
                 Err(Failure::Permanent(_)) => return Ok(None),
                 resolved => resolved?,
             };
+            if !self.taken_over && !self.is_namespaced(cloud, &network, &groups).await? {
+                return Ok(None);
+            }
             let fits = |port: &Arc<Port>| groups.iter().all(|id| port.security_groups.contains(id));
             namesakes.retain(|port| port.network_id == network && fits(port));
         }
         self.claim.adopt(namesakes)
+    }
+
+    /// A port's name has no namespace, so on a shared network it may be the port of a cluster of
+    /// the same name in another. Only a network or group made for our cluster rules that out.
+    async fn is_namespaced(
+        &self,
+        cloud: &Reader,
+        network: &str,
+        groups: &[String],
+    ) -> Result<bool, Failure> {
+        let Some(cluster) = &self.cluster else { return Ok(false) };
+        let network = cloud.matching::<Network>(&[network]).await?;
+        let groups: Vec<_> = groups.iter().map(String::as_str).collect();
+        let groups = cloud.matching::<SecurityGroup>(&groups).await?;
+        Ok(network.iter().any(|it| it.name == format!("k8s-clusterapi-{cluster}"))
+            || groups.iter().any(|it| it.name.starts_with(&format!("k8s-{cluster}-secgroup-"))))
     }
 }
 

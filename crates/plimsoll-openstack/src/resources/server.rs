@@ -5,7 +5,7 @@ use std::sync::Arc;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use plimsoll_core::graph::{Handle, Resource};
-use plimsoll_core::{Failure, Wait};
+use plimsoll_core::{Failure, Impact, Wait};
 use serde_json::{Map, Value, json};
 
 use super::port::PortClaim;
@@ -89,8 +89,19 @@ impl Resource<OpenStack> for Instance<'_> {
         match server.status.as_str() {
             _ if server.is_changing() => Ok(Move::Wait(Wait::polled("InstanceNotReady", state))),
             "ACTIVE" => Ok(server.tidy(&self.tags)),
-            // The guest runs on through these.
-            "MIGRATING" | "PASSWORD" | "VERIFY_RESIZE" => Ok(Move::Settled),
+            // The guest runs on through these, but Nova may take no new tags.
+            "MIGRATING" | "PASSWORD" | "VERIFY_RESIZE" => {
+                Ok(match self.tags.correct(&server.tags) {
+                    None => Move::Settled,
+                    Some(_) => {
+                        let wait = Wait::watched(
+                            "InstanceNotReady",
+                            format!("{state}, so its tags must wait"),
+                        );
+                        Move::Wait(wait.with_impact(Impact::Serving))
+                    }
+                })
+            }
             // Nova has lost touch with the host.
             "UNKNOWN" => Err(Failure::transient("InstanceNotReady", state)),
             "ERROR" => {
@@ -124,6 +135,11 @@ impl Instance<'_> {
         let mut networks = Vec::new();
         for port in &with.ports {
             networks.push(json!({ "port": port.require()?.id }));
+        }
+        if self.spec.server_metadata.iter().any(|pair| pair.key == MARK_KEY) {
+            let message =
+                format!("spec.serverMetadata: the key {MARK_KEY} is taken by our own mark");
+            return Err(Failure::permanent("InvalidSpec", message));
         }
         let pairs = self.spec.server_metadata.iter().map(|it| (it.key.clone(), json!(it.value)));
         let metadata: Map<_, _> = pairs.chain([(MARK_KEY.into(), json!(mark))]).collect();

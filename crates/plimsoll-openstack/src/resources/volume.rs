@@ -38,6 +38,15 @@ impl Resource<OpenStack> for RootVolume<'_> {
                 VolumeZoneSource::Name => non_empty(&zone.name),
                 VolumeZoneSource::Machine => self.server_zone,
             });
+            let from_machine = self
+                .spec
+                .availability_zone
+                .as_ref()
+                .is_some_and(|it| it.from == VolumeZoneSource::Machine);
+            if from_machine && zone.is_none() {
+                let message = "spec.rootVolume.availabilityZone is from the Machine, which has no failure domain";
+                return Err(Failure::permanent("InvalidSpec", message));
+            }
             let fields = json!({
                 "name": self.claim.name,
                 "description": format!("Root volume for {}", self.server),
@@ -60,7 +69,12 @@ impl Resource<OpenStack> for RootVolume<'_> {
         }
     }
 
+    /// Its server is gone. If it is still attached, the cloud keeps deleted servers for a while,
+    /// perhaps for days, and Nova deletes the volume when it purges this one.
     fn remove(&self, volume: &Self::Found) -> Move {
+        if volume.status == "in-use" {
+            return volume.delete_duplicate().map_or(Move::Settled, Move::Send);
+        }
         volume.delete()
     }
 }

@@ -152,6 +152,18 @@ impl Item for Image {
     id_and_name!(name);
 }
 
+model!(VolumeType { name: String });
+
+impl Item for VolumeType {
+    const COLLECTION: Collection = Collection {
+        service: Service::Volume,
+        path: &["types"],
+        key: "volume_type",
+        noun: "volume type",
+    };
+    id_and_name!(name);
+}
+
 model!(Volume { name: String, status: String, created_at: String, metadata: Metadata });
 
 impl Item for Volume {

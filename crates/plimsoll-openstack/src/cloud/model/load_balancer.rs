@@ -66,8 +66,7 @@ fn first(links: &[Link]) -> Option<&str> {
     links.first().map(|link| link.id.as_str())
 }
 
-model!(Listener {
-    name: String,
+model!(Listener { name: String, protocol: String, protocol_port: u16,
     tags: Vec<String>,
     provisioning_status: String,
     loadbalancers: Vec<Link>,
@@ -83,8 +82,7 @@ impl Item for Listener {
     }
 }
 
-model!(Pool {
-    name: String,
+model!(Pool { name: String, listeners: Vec<Link>,
     tags: Vec<String>,
     provisioning_status: String,
     loadbalancers: Vec<Link>,

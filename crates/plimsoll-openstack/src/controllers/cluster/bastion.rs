@@ -5,9 +5,9 @@ use std::sync::Arc;
 use kube::{Resource, ResourceExt};
 use plimsoll_core::graph::{Handle, Want};
 use plimsoll_core::{Failure, Impact, Intent, Outcome, Pass, Wait};
-use plimsoll_kube::{Context, Key, cluster_api};
+use plimsoll_kube::{Context, Key};
 
-use super::{Clusters, Site};
+use super::{Clusters, Site, cluster_name};
 use crate::api::{
     self, BastionStatus, OpenStackCluster, OpenStackMachineSpec, OpenStackServer,
     OpenStackServerSpec, non_empty,
@@ -31,10 +31,7 @@ pub(super) struct Bastion<'a> {
 }
 
 fn server_of<'a>(shared: &'a Shared, cx: &Context<Clusters>) -> OwnedServer<'a, OpenStackCluster> {
-    let meta = cx.object.meta();
-    let cluster =
-        cluster_api::cluster_name(meta).map_or_else(|| cx.object.name_any(), String::from);
-    let key = Key::beside(meta, &format!("{cluster}-bastion"));
+    let key = Key::beside(cx.object.meta(), &format!("{}-bastion", cluster_name(&cx.object)));
     OwnedServer {
         cache: &shared.servers,
         inputs: cx.inputs.clone(),
@@ -63,15 +60,15 @@ impl<'a> Bastion<'a> {
         // An unmarked address may be known only by its port, so it goes before the server.
         let server = self.server.get().ok().flatten();
         let mut graph = Graph::default();
-        if site.spec().external_network_enabled() {
+        if site.routed && site.spec().external_network_enabled() {
             graph.add(BASTION, Want::Absent, &[], self.allocated(server.as_deref(), None));
         }
         graph.run(self.cloud, &mut cx.pass).await;
         if !cx.pass.is_done_with(BASTION) {
             return false;
         }
-        let remains =
-            self.server.remove(site.deleting).await.unwrap_or_else(|failure| vec![failure.into()]);
+        let remains = self.server.remove(Some(&site.spec().identity_ref), site.deleting).await;
+        let remains = remains.unwrap_or_else(|failure| vec![failure.into()]);
         let gone = remains.is_empty();
         remains
             .into_iter()
@@ -114,7 +111,14 @@ impl<'a> Bastion<'a> {
         let server = match self.server.get()? {
             None if !self.can_boot(cx, &derived).await => return Err(Outcome::Blocked),
             None => self.server.create(&self.site.cluster, derived, Vec::new()).await?,
-            Some(server) if server.meta().deletion_timestamp.is_some() => server,
+            Some(server) if server.meta().deletion_timestamp.is_some() => {
+                let refreshed = owned_server::refreshed(&server.spec, &spec, &cluster);
+                let spec = OpenStackServerSpec {
+                    identity_ref: refreshed.identity_ref,
+                    ..server.spec.clone()
+                };
+                self.server.update(server, &spec).await?
+            }
             Some(server) => {
                 let refreshed = owned_server::refreshed(&server.spec, &spec, &cluster);
                 let outcomes = self.server.outcomes(&server);
@@ -123,7 +127,7 @@ impl<'a> Bastion<'a> {
                     _ => None,
                 });
                 // What works is given up only for what is known to resolve.
-                if (lost.is_some() || !same_machine(&refreshed, &derived))
+                if (lost.is_some() || !same_machine(&refreshed, &derived, &spec))
                     && self.can_boot(cx, &derived).await
                 {
                     match lost {
@@ -148,7 +152,7 @@ impl<'a> Bastion<'a> {
     /// Resolves a spec, and reports what is wrong with it.
     async fn can_boot(&self, cx: &mut Context<Clusters>, spec: &OpenStackServerSpec) -> bool {
         let (mut graph, mut trial) = (Graph::default(), Pass::new(Intent::Apply, 0, false));
-        Lookups::add_to(&mut graph, BASTION, FIELD, spec);
+        Lookups::add_thoroughly(&mut graph, BASTION, FIELD, spec);
         graph.run(self.cloud, &mut trial).await;
         trial.steps().iter().for_each(|(_, outcome)| cx.pass.report(BASTION, outcome.clone()));
         trial.is_done()
@@ -231,13 +235,22 @@ impl<'a> Bastion<'a> {
     }
 }
 
-/// Whether two specs boot the same server, however a default is spelt.
-fn same_machine(a: &OpenStackServerSpec, b: &OpenStackServerSpec) -> bool {
+/// Whether two specs boot the same server, however a default is spelt. Subnets that came from the
+/// cluster rather than from `source` do not count: respelling those must not cost the bastion.
+fn same_machine(
+    a: &OpenStackServerSpec,
+    b: &OpenStackServerSpec,
+    source: &OpenStackMachineSpec,
+) -> bool {
     let plain = |spec: &OpenStackServerSpec| {
         let mut spec = spec.clone();
         spec.config_drive.take_if(|on| !*on);
         spec.availability_zone.take_if(|zone| zone.is_empty());
-        for options in spec.ports.iter_mut().map(|port| &mut port.options) {
+        for (index, port) in spec.ports.iter_mut().enumerate() {
+            if source.ports.get(index).is_none_or(|own| own.fixed_ips.is_empty()) {
+                port.fixed_ips.clear();
+            }
+            let options = &mut port.options;
             (options.enable_port_security, options.disable_port_security) =
                 (options.port_security(), None);
         }

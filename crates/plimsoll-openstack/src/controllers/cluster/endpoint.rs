@@ -11,11 +11,12 @@ use serde_json::json;
 
 use super::{Clusters, Site, network};
 use crate::api::{LoadBalancerStatus, OpenStackClusterSpec, non_empty};
+use crate::client::reason;
 use crate::cloud::{FloatingIp, LoadBalancer, Reader};
 use crate::controllers::annotations::{self, API_ADDRESS, BORROWED};
 use crate::controllers::parts::ENDPOINT;
 use crate::resources::address::{self, Allocated, Attachment, Named};
-use crate::resources::load_balancer::{Balancer, Frontend};
+use crate::resources::load_balancer::{Balancer, Frontend, Pieces};
 use crate::resources::lookup::Lookup;
 use crate::resources::network::{ExistingNetwork, LayoutNodes, PrimarySubnet};
 use crate::resources::{Graph, Owned};
@@ -60,28 +61,34 @@ impl<'a> Address<'a> {
             purpose: "for the API server",
             tags: &site.neutron_tags,
         };
-        if !spec.floating_ip_enabled() {
+        let routed_by_others = host.is_some() && spec.load_balancer().is_none() && !ours.published;
+        // A host that is a DNS name does not say which address it leads to.
+        let known = balancers.or(host).filter(|address| address.parse::<IpAddr>().is_ok());
+        if !spec.floating_ip_enabled() || (!site.routed && (site.deleting || routed_by_others)) {
             return Ok(Self::NotNeeded);
+        } else if !site.routed {
+            let message =
+                "Neutron has no floating IPs; set spec.apiServer.enableFloatingIP to false";
+            return Err(Failure::permanent(reason::SERVICE_NOT_OFFERED, message));
         } else if site.deleting {
             return Ok(Self::Ours(ours));
         } else if let Some(named) =
-            spec.api_floating_ip().or(host.filter(|_| noted == Some(BORROWED)))
+            spec.api_floating_ip().or(known.filter(|_| noted == Some(BORROWED)))
         {
             return Ok(users(named));
         } else if ours.observe(cloud).await?.is_some() {
             return Ok(Self::Ours(ours));
         }
 
-        if let Some(host) = host.filter(|host| host.parse::<IpAddr>().is_ok()) {
+        if let Some(known) = known {
             let in_project = match site.recorded.provisioned() {
-                true => address::by_address(cloud, host).await?.is_some(),
-                false => !cloud.look_for::<FloatingIp>(host).await?.is_empty(),
+                true => address::by_address(cloud, known).await?.is_some(),
+                false => !cloud.look_for::<FloatingIp>(known).await?.is_empty(),
             };
             if in_project {
-                return Ok(users(host));
+                return Ok(users(known));
             }
         }
-        let routed_by_others = host.is_some() && spec.load_balancer().is_none() && !ours.published;
         Ok(if routed_by_others { Self::NotNeeded } else { Self::Ours(ours) })
     }
 }
@@ -91,6 +98,7 @@ pub(super) struct Nodes {
     address_is_ours: bool,
     balancer: Handle<Owned<LoadBalancer>>,
     balancer_network: LayoutNodes,
+    frontend: Handle<Pieces>,
 }
 
 impl Nodes {
@@ -114,6 +122,7 @@ impl Nodes {
             address,
             address_is_ours,
             balancer: Handle::default(),
+            frontend: Handle::default(),
             balancer_network: network.layout.clone(),
         };
         let Some(wanted) = spec.load_balancer() else { return nodes };
@@ -154,7 +163,7 @@ impl Nodes {
         nodes.balancer = balancer.clone();
         if !site.deleting {
             let parents = [balancer.id(), nodes.address.id()];
-            graph.add(
+            nodes.frontend = graph.add(
                 ENDPOINT,
                 Want::Present,
                 &parents[..1],
@@ -192,6 +201,12 @@ impl Nodes {
             tags: sorted(&balancer.tags),
             ..old
         });
+        if self.frontend.found().is_some_and(|pieces| pieces.unmonitored) {
+            cx.pass.note(
+                ENDPOINT,
+                "its provider has no health monitors, so a failed machine stays in the pool",
+            );
+        }
         // It depends on the machines, which wait for the cluster, so it cannot be waited for.
         let health = &balancer.operating_status;
         if health != "ONLINE" {

@@ -9,10 +9,10 @@ mod zones;
 
 use std::sync::Arc;
 
+use kube::Resource;
 use kube::api::ObjectMeta;
-use kube::{Resource, ResourceExt};
 use plimsoll_core::{Condition, Impact, Outcome, Part, Verdict, Wait};
-use plimsoll_kube::cluster_api::{self, Cluster, waiting_for_owner};
+use plimsoll_kube::cluster_api::{Cluster, waiting_for_owner};
 use plimsoll_kube::{Context, Gate, Inputs, Key, Reconciler, Stopped, conditions};
 
 use super::access::{Access, not_served};
@@ -25,7 +25,8 @@ use crate::api::{Initialization, OpenStackCluster, OpenStackClusterSpec, OpenSta
 use crate::cloud::Flavor;
 use crate::resources::{Graph, Tags};
 use bastion::Bastion;
-use site::Site;
+pub(super) use site::balancer_name;
+use site::{Site, cluster_name};
 
 pub(super) struct Clusters(pub Arc<Shared>);
 
@@ -62,7 +63,7 @@ impl Reconciler for Clusters {
             true => (None, self.wait_for_machines(cx)),
             false => (Some(self.owner(cx)?), check_spec(cx, spec)),
         };
-        let access = Access::open(&self.0, cx, &spec.identity_ref).await;
+        let access = Access::open(&self.0, cx, &spec.identity_ref, cx.status.provisioned()).await;
         let mut access = access.inspect_err(|_| bastion::check_without_access(&self.0, cx))?;
         obstacle?;
         access.claim(&self.0, cx, &spec.tags).await?;
@@ -104,8 +105,7 @@ impl Clusters {
     }
 
     fn wait_for_machines(&self, cx: &mut Context<Self>) -> Result<(), Stopped> {
-        let name = cluster_api::cluster_name(cx.object.meta())
-            .map_or_else(|| cx.object.name_any(), String::from);
+        let name = cluster_name(&cx.object);
         let machines = self.0.machines.group(&cx.inputs, &Key::beside(cx.object.meta(), &name));
         if machines.is_empty() {
             return Ok(());
@@ -127,7 +127,9 @@ impl Clusters {
         let neutron_tags = access.neutron_tags(&mut cx.pass, object.spec.tags.clone()).await;
         let neutron_tags = cx.require(NETWORK.without_condition(), neutron_tags)?;
         let octavia_tags = Tags::new(object.spec.tags.clone(), &access.our_tags);
-        let site = Site::new(object, cx.is_deleting(), neutron_tags, octavia_tags);
+        let routed = cloud.reader.has_extension("router").await;
+        let routed = cx.require(NETWORK.without_condition(), routed)?;
+        let site = Site::new(object, cx.is_deleting(), routed, neutron_tags, octavia_tags);
         let bastion = Bastion::new(&self.0, &site, cloud, cx);
 
         // First, all that decides what the rest of the graph looks like.
@@ -166,7 +168,20 @@ impl Clusters {
 fn check_spec(cx: &mut Context<Clusters>, spec: &OpenStackClusterSpec) -> Result<(), Stopped> {
     let managed = !spec.managed_subnets.is_empty();
     let fixed_ip_unused = spec.load_balancer().is_none() && spec.floating_ip_enabled();
+    let own_port = spec.api_server.as_ref().and_then(|api| api.port).filter(|port| *port != 0);
+    let other_host =
+        spec.endpoint().is_some_and(|(host, _)| spec.api_fixed_ip().is_some_and(|ip| ip != host));
     let no_effect = [
+        (
+            own_port.is_some_and(|port| port != i32::from(spec.api_port())),
+            "spec.apiServer.port",
+            "beside the endpoint's own port",
+        ),
+        (
+            other_host && spec.load_balancer().is_none() && !fixed_ip_unused,
+            "spec.apiServer.fixedIP",
+            "beside the endpoint's own host",
+        ),
         (managed && spec.network.is_some(), "spec.network", "beside spec.managedSubnets"),
         (managed && !spec.subnets.is_empty(), "spec.subnets", "beside spec.managedSubnets"),
         (

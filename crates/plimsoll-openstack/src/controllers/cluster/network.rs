@@ -12,7 +12,7 @@ use crate::api::{
     non_empty,
 };
 use crate::cloud::{Network, Router, Subnet};
-use crate::controllers::parts::{EXTERNAL_NETWORK, NETWORK, ROUTER};
+use crate::controllers::parts::{EXTERNAL_NETWORK, NETWORK, ROUTER, SPEC};
 use crate::resources::lookup::{ExternalNetwork, Lookup, Reference};
 use crate::resources::network::{
     ExistingNetwork, Layout, LayoutNodes, ManagedNetwork, ManagedSubnet, Occupants, PrimarySubnet,
@@ -24,7 +24,7 @@ use crate::text::sorted;
 type External = Handle<Option<Arc<Network>>>;
 
 pub(super) fn add_external<'a>(graph: &mut Graph<'a>, site: &'a Site) -> External {
-    if !site.spec().external_network_enabled() {
+    if !site.has_outside() {
         return Handle::default();
     }
     let recorded = site.recorded.external_network.as_ref().map(|it| it.id.as_str());
@@ -42,10 +42,13 @@ pub(super) fn record_external(
     site: &Site,
     external: &External,
 ) -> Result<Option<String>, Stopped> {
-    if site.deleting || !site.spec().external_network_enabled() {
+    if site.deleting || !site.has_outside() {
         return Ok(None);
     }
     let network = cx.require(EXTERNAL_NETWORK, external.found().ok_or(Outcome::Blocked))?;
+    if network.is_none() && site.spec().managed_router.is_some() {
+        cx.pass.note(SPEC, "spec.managedRouter has no effect, as there is no external network");
+    }
     cx.status.external_network = network.as_ref().map(|it| ExternalNetworkStatus {
         id: it.id.clone(),
         name: it.name.clone(),
@@ -82,10 +85,9 @@ impl Nodes {
             let network = graph.add(NETWORK, Want::Present, &[], network);
             let subnet = ManagedSubnet { claims, spec: wanted, network: network.clone(), tags };
             let subnet = graph.add(NETWORK, Want::Present, &[network.id()], subnet);
+            let occupants = |routers_count| Occupants { network: &claims.network, routers_count };
             usable.push(match site.deleting {
-                true => graph
-                    .add(NETWORK, Want::Absent, &[subnet.id()], Occupants(&claims.network))
-                    .id(),
+                true => graph.add(NETWORK, Want::Absent, &[subnet.id()], occupants(true)).id(),
                 false => subnet.id(),
             });
             let attachment = match users_router() {
@@ -93,7 +95,7 @@ impl Nodes {
                     ROUTER.without_condition(),
                     RouterChoice::Users { reference, recorded: recorded_router },
                 )),
-                None if external.is_some() || site.deleting => {
+                None if external.is_some() || (site.deleting && site.routed) => {
                     ours = add_router(graph, site, external);
                     Some((ROUTER, RouterChoice::Ours(&site.router)))
                 }
@@ -108,6 +110,10 @@ impl Nodes {
                 };
                 let parents = [&usable[..], &[ours.id(), users.id()]].concat();
                 usable.push(graph.add(part, Want::Present, &parents, interface).id());
+            }
+            if site.deleting {
+                // Others keep their way out for as long as they are on the network.
+                usable.push(graph.add(NETWORK, Want::Absent, &usable, occupants(false)).id());
             }
             LayoutNodes::Managed(network, subnet)
         } else {

@@ -16,6 +16,8 @@ pub(super) struct Site {
     /// The status that the pass began with.
     pub recorded: OpenStackClusterStatus,
     pub deleting: bool,
+    /// Whether Neutron has routers and floating IPs at all.
+    pub routed: bool,
     /// The name of the core Cluster.
     pub cluster: String,
     pub owner: Owner,
@@ -28,17 +30,30 @@ pub(super) struct Site {
     groups: [Claim; 3],
 }
 
+/// The name of the core Cluster.
+pub(super) fn cluster_name(object: &OpenStackCluster) -> String {
+    cluster_api::cluster_name(object.meta()).map_or_else(|| object.name_any(), String::from)
+}
+
+fn full_name(object: &OpenStackCluster) -> String {
+    format!("{}-{}", object.namespace().unwrap_or_default(), cluster_name(object))
+}
+
+pub(in crate::controllers) fn balancer_name(object: &OpenStackCluster) -> String {
+    format!("k8s-clusterapi-cluster-{}-kubeapi", full_name(object))
+}
+
 impl Site {
     pub(super) fn new(
         object: Arc<OpenStackCluster>,
         deleting: bool,
+        routed: bool,
         neutron_tags: Tags,
         octavia_tags: Tags,
     ) -> Self {
         let (key, recorded) = (Key::of(object.meta()), object.status.clone().unwrap_or_default());
-        let cluster = cluster_api::cluster_name(object.meta())
-            .map_or_else(|| object.name_any(), String::from);
-        let (owner, full) = (Owner::new(&key, deleting), format!("{}-{cluster}", key.namespace));
+        let (owner, cluster, full) =
+            (Owner::new(&key, deleting), cluster_name(&object), full_name(&object));
         let name = format!("k8s-clusterapi-cluster-{full}");
 
         let network = recorded.network.as_ref();
@@ -57,7 +72,7 @@ impl Site {
             router: owner.claim("router", &name, recorded.router.as_ref().map(|it| &*it.id)),
             balancer: owner.claim(
                 "load-balancer",
-                format!("{name}-kubeapi"),
+                balancer_name(&object),
                 balancer.map(|it| &*it.id),
             ),
             groups: groups.map(|(role, group)| {
@@ -70,6 +85,7 @@ impl Site {
             object,
             recorded,
             deleting,
+            routed,
             cluster,
             owner,
             neutron_tags,
@@ -79,6 +95,12 @@ impl Site {
 
     pub(super) fn spec(&self) -> &OpenStackClusterSpec {
         &self.object.spec
+    }
+
+    /// Whether to look for an external network. One that is named is looked for in any case.
+    pub(super) fn has_outside(&self) -> bool {
+        self.spec().external_network_enabled()
+            && (self.routed || self.spec().external_network.is_some())
     }
 
     pub(super) fn group(&self, role: ManagedGroup) -> &Claim {

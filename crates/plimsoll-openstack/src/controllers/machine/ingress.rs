@@ -12,6 +12,7 @@ use super::Machines;
 use crate::api::{Address, OpenStackCluster, OpenStackServer};
 use crate::controllers::Shared;
 use crate::controllers::access::Access;
+use crate::controllers::cluster::balancer_name;
 use crate::controllers::owned_server::{MainPort, main_port};
 use crate::controllers::parts::{JOINED, JOINING};
 use crate::resources::address::{self, Turn};
@@ -103,6 +104,7 @@ impl Ingress<'_> {
         };
         let (name, fixed) = (cx.object.name_any(), port.map(|(_, fixed)| fixed));
         let membership = Membership {
+            balancer_name: balancer_name(self.cluster),
             machine: &name,
             address: fixed.and_then(|it| it.ip_address.as_deref()).unwrap_or_default(),
             subnet: fixed
@@ -125,7 +127,10 @@ impl Ingress<'_> {
         address: &str,
     ) -> Result<(), Outcome> {
         // An endpoint that is no floating IP of the project is routed by someone else.
-        if address::by_address(&access.cloud.reader, address).await?.is_none() {
+        let cloud = &access.cloud.reader;
+        if !cloud.has_extension("router").await?
+            || address::by_address(cloud, address).await?.is_none()
+        {
             return Ok(());
         }
         let (want, Some((port, _))) = self.port()? else { return Ok(()) };

@@ -59,7 +59,7 @@ impl Reconciler for Machines {
         let family = cx.require(OWNER, family)?;
         let cluster = &family.infrastructure.spec;
         let identity = object.spec.identity_ref.as_ref().unwrap_or(&cluster.identity_ref);
-        let mut access = Access::open(&self.0, cx, identity).await?;
+        let mut access = Access::open(&self.0, cx, identity, true).await?;
         // Of what is tagged, only a pool member is the machine's own.
         let is_member = family.machine.is_control_plane() && cluster.load_balancer().is_some();
         let tags = if is_member { &cluster.tags[..] } else { &[] };
@@ -196,6 +196,8 @@ impl Machines {
         let machine = self.0.core.machine_of(&cx.inputs, object.meta()).ok().flatten();
         let cluster = cluster_api::cluster_name(object.meta()).map(|name| self.cluster(cx, name));
         let cluster = cx.require(OWNER, cluster.transpose())?.flatten();
+        let clusters_identity = cluster.as_ref().map(|(_, it)| it.spec.identity_ref.clone());
+        let identity = object.spec.identity_ref.as_ref().or(clusters_identity.as_ref());
         // If the whole cluster is going, its load balancer takes the members along.
         let stays = |cluster: &Cluster| cluster.meta().deletion_timestamp.is_none();
         if let Some((_, cluster)) =
@@ -210,7 +212,7 @@ impl Machines {
                 return Ok(());
             }
         }
-        let remains = owned.remove(true).await;
+        let remains = owned.remove(identity, true).await;
         cx.require(INSTANCE, remains)?
             .into_iter()
             .for_each(|outcome| cx.pass.report(INSTANCE, outcome));

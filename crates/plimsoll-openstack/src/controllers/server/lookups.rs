@@ -7,9 +7,11 @@ use plimsoll_core::{Failure, Part};
 use plimsoll_kube::{Inputs, Key, Secrets};
 
 use crate::api::{OpenStackServerSpec, non_empty};
-use crate::cloud::{Flavor, Image, Reader};
+use crate::cloud::{
+    Flavor, Image, KeyPair, Network, Reader, SecurityGroup, Subnet, VolumeType, Zone,
+};
 use crate::resources::Graph;
-use crate::resources::lookup::{BootImage, FlavorChoice, Lookup, SshKey};
+use crate::resources::lookup::{BootImage, FlavorChoice, Listed, Lookup, Reference};
 use crate::resources::port::{Wired, Wiring};
 
 /// The nodes that resolve a spec. They are independent, so every mistake shows at once.
@@ -40,10 +42,59 @@ impl Lookups {
         let mut all: Vec<_> =
             wirings.iter().map(Handle::id).chain([flavor.id(), image.id()]).collect();
         if !spec.ssh_key_name.is_empty() {
-            let key = SshKey { field: format!("{field}.sshKeyName"), name: &spec.ssh_key_name };
+            // Nova's own refusal of a key pair does not say which it was.
+            let key = Listed::<KeyPair>::new(format!("{field}.sshKeyName"), &spec.ssh_key_name);
             all.push(key.add_to(graph, part, &[]).id());
         }
         Self { flavor, image, wirings, all }
+    }
+
+    /// Also checks what creation would leave to the cloud to refuse, for when a refusal would
+    /// come too late.
+    pub(in crate::controllers) fn add_thoroughly<'a>(
+        graph: &mut Graph<'a>,
+        part: Part,
+        field: &'a str,
+        spec: &'a OpenStackServerSpec,
+    ) {
+        Self::add_to(graph, part, field, spec);
+        for Wiring { field, spec: port, .. } in wirings(field, spec) {
+            if let Some(network) = &port.network {
+                Reference::<Network>::new(format!("{field}.network"), network).add_to(
+                    graph,
+                    part,
+                    &[],
+                );
+            }
+            let subnets = port
+                .fixed_ips
+                .iter()
+                .enumerate()
+                .filter_map(|(index, ip)| Some((index, ip.subnet.as_ref()?)));
+            for (index, subnet) in subnets.filter(|(_, subnet)| subnet.id.is_some()) {
+                Reference::<Subnet>::new(format!("{field}.fixedIPs[{index}].subnet"), subnet)
+                    .add_to(graph, part, &[]);
+            }
+            for group in port.security_groups.iter().filter(|group| group.id.is_some()) {
+                Reference::<SecurityGroup>::new(format!("{field}.securityGroups"), group).add_to(
+                    graph,
+                    part,
+                    &[],
+                );
+            }
+        }
+        // An administrator may write `zone:host`.
+        let zone = non_empty(&spec.availability_zone).and_then(|zone| zone.split(':').next());
+        if let Some(name) = zone.filter(|zone| !zone.is_empty()) {
+            Listed::<Zone>::new("availabilityZone".into(), name).add_to(graph, part, &[]);
+        }
+        if let Some(name) = spec.root_volume.as_ref().and_then(|volume| non_empty(&volume.type_)) {
+            Listed::<VolumeType>::new(format!("{field}.rootVolume.type"), name).add_to(
+                graph,
+                part,
+                &[],
+            );
+        }
     }
 }
 

@@ -13,7 +13,7 @@ use plimsoll_core::{Condition, Part, Verdict};
 use plimsoll_kube::{Context, Gate, Inputs, Key, Reconciler, Stopped, cluster_api, conditions};
 
 use super::Shared;
-use super::access::{Access, not_served};
+use super::access::{Access, is_taken_over, not_served};
 use super::parts::{CREDENTIALS, INSTANCE, SPEC};
 use crate::api::{
     Initialization, OpenStackMachine, OpenStackServer, OpenStackServerStatus, non_empty,
@@ -60,7 +60,8 @@ impl Reconciler for Servers {
             }
         }
 
-        let mut access = Access::open(&self.0, cx, &spec.identity_ref).await?;
+        let has_record = cx.status.resources.is_some();
+        let mut access = Access::open(&self.0, cx, &spec.identity_ref, has_record).await?;
         let tags = spec.tags.iter().chain(spec.ports.iter().flat_map(|port| &port.tags));
         let tags: Vec<_> = tags.cloned().collect();
         access.claim(&self.0, cx, &tags).await?;
@@ -107,12 +108,21 @@ impl Servers {
         let recorded = cx.status.instance_id.clone();
 
         let recorded_ports = cx.status.resources.clone().unwrap_or_default().ports;
+        let taken_over = is_taken_over::<Self>(object.meta());
+        let cluster = cluster_api::cluster_name(object.meta()).zip(object.namespace());
+        let cluster = cluster.map(|(cluster, namespace)| format!("cluster-{namespace}-{cluster}"));
         let claim_port = |(index, wiring): (usize, _)| {
             let suffix =
                 non_empty(&spec.ports[index].name_suffix).map_or(index.to_string(), String::from);
             let id = recorded_ports.get(index).map(|port| port.id.as_str());
             let claim = owner.claim(&format!("port-{index}"), format!("{name}-{suffix}"), id);
-            PortClaim { claim, wiring, server: recorded.clone() }
+            PortClaim {
+                claim,
+                wiring,
+                server: recorded.clone(),
+                taken_over,
+                cluster: cluster.clone(),
+            }
         };
         let port_claims: Vec<_> = wirings("spec", spec).enumerate().map(claim_port).collect();
         let claim = ServerClaim {
