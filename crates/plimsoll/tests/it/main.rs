@@ -2,6 +2,7 @@
 #![cfg(test)]
 
 mod cli;
+mod corners;
 mod demo;
 mod harness;
 mod lifecycle;

@@ -1,0 +1,151 @@
+//! What is taken to be ours, and on whose word.
+
+use plimsoll_core::Truth;
+use plimsoll_lab::openstack::{Options, Service, Simulator};
+use serde_json::{Value, json};
+
+use super::{on_users_network, users_network};
+use crate::harness::{CREDENTIALS, Kind, Role, World};
+
+/// A port and a server as CAPO makes them, with no mark. Returns the server's id.
+async fn unmarked_server(world: &World, name: &str, network: &Value) -> String {
+    let port = json!({"port": {"name": format!("{name}-0"), "network_id": network}});
+    let port = world.cloud.create(Service::Network, "/v2.0/ports", port).await;
+    let (images, flavors) = (
+        world.cloud.list(Service::Image, "/v2/images").await,
+        world.cloud.list(Service::Compute, "/flavors").await,
+    );
+    let server = json!({"server": {
+        "name": name,
+        "imageRef": images[0]["id"],
+        "flavorRef": flavors[0]["id"],
+        "networks": [{"port": port["id"]}],
+    }});
+    let id = world.cloud.create(Service::Compute, "/servers", server).await["id"].clone();
+    let path = format!("/servers/{}", id.as_str().unwrap());
+    crate::harness::eventually("the server to boot", async || {
+        world.cloud.show(Service::Compute, &path).await["status"] == "ACTIVE"
+    })
+    .await;
+    id.as_str().unwrap().into()
+}
+
+#[tokio::test]
+async fn a_new_machine_leaves_an_unmarked_namesake_on_a_shared_network_alone() {
+    let world = World::start().await;
+    let (network, _) = users_network(&world, "shared").await;
+    let theirs = unmarked_server(&world, "node", &network).await;
+    let before = world.cloud.added().await;
+
+    world.cluster("demo", on_users_network(&network, json!({}))).await;
+    let machine = world.machine("demo", "node", Role::Worker, json!({})).await.ready().await;
+    assert_ne!(machine.text("status.instanceID"), theirs);
+    world.delete_cluster("demo").await;
+    assert_eq!(world.cloud.added().await, before);
+}
+
+#[tokio::test]
+async fn an_object_that_capo_worked_on_adopts_its_unmarked_server_without_a_write() {
+    let world = World::start().await;
+    let (network, _) = users_network(&world, "shared").await;
+    let id = unmarked_server(&world, "node", &network).await;
+
+    let body = json!({
+        "metadata": {"finalizers": ["openstackserver.infrastructure.cluster.x-k8s.io"]},
+        "spec": {
+            "identityRef": world.identity(),
+            "flavor": "retired",
+            "image": {"filter": {"name": "retired"}},
+            "sshKeyName": "",
+            "ports": [{"network": {"id": network}}],
+        },
+    });
+    let server = world.apply(Kind::OpenStackServer, "node", body).await.ready().await;
+    assert_eq!(server.text("status.instanceID"), id);
+    assert_eq!(world.cloud.writes().len(), 0);
+}
+
+#[tokio::test]
+async fn a_moved_cluster_finds_what_was_made_after_the_last_shared_read() {
+    let world = World::start().await;
+    world.cluster("resident", json!({})).await.ready().await;
+    let mark = format!("plimsoll:{}:moved:network", world.name);
+    let network = json!({"network": {"name": "made-elsewhere", "description": mark}});
+    let network = world.cloud.create(Service::Network, "/v2.0/networks", network).await;
+
+    let finalizers = ["openstackcluster.infrastructure.cluster.x-k8s.io"];
+    let body =
+        json!({"metadata": {"finalizers": finalizers}, "spec": world.cluster_spec(json!({}))});
+    let moved = world.apply(Kind::OpenStackCluster, "moved", body).await;
+    let reference = json!({"apiGroup": "infrastructure.cluster.x-k8s.io", "kind": "OpenStackCluster", "name": "moved"});
+    world.apply(Kind::Cluster, "moved", json!({"spec": {"infrastructureRef": reference}})).await;
+    assert_eq!(*moved.ready().await.at("status.network.id"), network["id"]);
+}
+
+#[tokio::test]
+async fn a_credential_with_its_own_endpoint_shares_no_read() {
+    let world = World::start().await;
+    world.cluster("first", json!({})).await.ready().await;
+    // This other cloud's Neutron refuses the token, which only a read of its own can find out.
+    let other = Simulator::start(Options::default()).unwrap();
+    let entry = format!("  lab:\n    network_endpoint_override: {}/network\n", other.url());
+    world
+        .set_credentials("elsewhere", &world.cloud.clouds_yaml().replacen("  lab:\n", &entry, 1))
+        .await;
+    let body = json!({"spec": {
+        "identityRef": {"name": "elsewhere", "cloudName": "lab"},
+        "flavor": "missing",
+        "image": {"filter": {"name": "ubuntu-2404"}},
+        "sshKeyName": "",
+        "ports": [{"network": {"id": "00000000-0000-4000-8000-000000000000"}}],
+    }});
+    world.machine("first", "node", Role::Worker, json!({})).await.ready().await;
+    let listed =
+        || world.simulator().calls().iter().filter(|it| it.path == "/servers/detail").count();
+    let before = listed();
+    world
+        .apply(Kind::OpenStackServer, "stranger", body)
+        .await
+        .until_is("Degraded", Truth::True)
+        .await;
+    assert!(listed() > before, "it was answered from the others' list");
+}
+
+#[tokio::test]
+async fn new_credentials_reach_a_deletion_that_the_old_ones_block() {
+    let world = World::start().await;
+    let bastion = json!({"bastion": {"spec": world.machine_spec(json!({}))}});
+    let cluster = world.cluster("demo", bastion).await;
+    let machine = world.machine("demo", "node", Role::Worker, json!({})).await;
+    world.all_ready().await;
+
+    world.set_credentials("spare", &world.cloud.clouds_yaml()).await;
+    world.set_credentials(CREDENTIALS, "clouds: {}").await;
+    machine.until_is("Ready", Truth::Unknown).await;
+    world.object(Kind::OpenStackServer, "demo-bastion").delete().await;
+    world.object(Kind::Cluster, "demo").delete().await;
+    machine.until("its deletion to stick", |it| it.message("Deleting").contains(CREDENTIALS)).await;
+
+    cluster.patch(json!({"spec": {"identityRef": {"name": "spare"}}})).await;
+    cluster.gone().await;
+    world.cloud.assert_as_before().await;
+}
+
+#[tokio::test]
+async fn others_keep_their_router_while_a_deletion_waits_for_them() {
+    let world = World::start().await;
+    let cluster = world.cluster("demo", json!({})).await;
+    let network = cluster.ready().await.at("status.network.id").clone();
+    let port = json!({"port": {"name": "theirs", "network_id": network}});
+    let port = world.cloud.create(Service::Network, "/v2.0/ports", port).await;
+
+    world.object(Kind::Cluster, "demo").delete().await;
+    cluster.until("the port to be named", |it| it.message("Deleting").contains("theirs")).await;
+    assert!(world.cloud.writes().iter().all(|it| !it.path.ends_with("remove_router_interface")));
+    world
+        .cloud
+        .delete(Service::Network, &format!("/v2.0/ports/{}", port["id"].as_str().unwrap()))
+        .await;
+    cluster.gone().await;
+    world.cloud.assert_as_before().await;
+}

@@ -1,0 +1,115 @@
+//! Names that change, and references that are wrong.
+
+use plimsoll_core::Truth;
+use plimsoll_lab::openstack::Service;
+use serde_json::json;
+
+use super::{on_users_network, users_network};
+use crate::harness::{Role, World, eventually, secs};
+
+const NO_NETWORK: &str = "00000000-0000-4000-8000-000000000001";
+const NO_GROUP: &str = "00000000-0000-4000-8000-000000000002";
+
+#[tokio::test]
+async fn no_typo_costs_a_working_bastion() {
+    let world = World::start().await;
+    let cluster =
+        world.cluster("demo", json!({"bastion": {"spec": world.machine_spec(json!({}))}})).await;
+    let id = cluster.ready().await.text("status.bastion.id").to_owned();
+
+    let typos = json!({
+        "availabilityZone": "no-zone",
+        "spec": {
+            "rootVolume": {"sizeGiB": 20, "type": "no-type"},
+            "ports": [{"network": {"id": NO_NETWORK}, "securityGroups": [{"id": NO_GROUP}]}],
+        },
+    });
+    cluster.patch(json!({"spec": {"bastion": typos}})).await;
+    let degraded = cluster.until_is("Degraded", Truth::True).await;
+    for typo in ["no-zone", "no-type", NO_NETWORK, NO_GROUP] {
+        assert!(
+            degraded.message("BastionReady").contains(typo),
+            "{}",
+            degraded.message("BastionReady")
+        );
+    }
+    assert_eq!(degraded.text("status.bastion.id"), id);
+    assert!(world.cloud.writes().iter().all(|call| call.method != "DELETE"));
+}
+
+#[tokio::test]
+async fn a_subnet_filter_outlives_a_rename_and_may_become_its_id() {
+    let world = World::builder().sync_period(secs(2)).start().await;
+    let (network, subnet) = users_network(&world, "old").await;
+    let changes = json!({
+        "subnets": [{"filter": {"name": "old"}}],
+        "bastion": {"spec": world.machine_spec(json!({}))},
+        "enableExternalNetwork": false,
+    });
+    let cluster = world.cluster("demo", on_users_network(&network, changes)).await;
+    let bastion = cluster.ready().await.text("status.bastion.id").to_owned();
+
+    let path = format!("/v2.0/subnets/{}", subnet.as_str().unwrap());
+    for name in ["new", "old"] {
+        world.cloud.update(Service::Network, &path, json!({"subnet": {"name": name}})).await;
+        cluster.until("the rename", |it| it.at("status.network.subnets.0.name") == name).await;
+        world.machine("demo", name, Role::Worker, json!({})).await.ready().await;
+    }
+    cluster.patch(json!({"spec": {"subnets": [{"id": subnet}]}})).await;
+    assert_eq!(cluster.ready().await.text("status.bastion.id"), bastion);
+}
+
+#[tokio::test]
+async fn a_renamed_load_balancer_goes_on_taking_members() {
+    let world = World::builder().sync_period(secs(2)).start().await;
+    let cluster = world.cluster("demo", json!({"apiServer": {"managedLoadBalancer": {}}})).await;
+    cluster.ready().await;
+    let balancers = "/v2.0/lbaas/loadbalancers";
+    for kind in ["listener", "pool", "loadbalancer"] {
+        let path = format!("/v2.0/lbaas/{kind}s");
+        let id = world.cloud.list(Service::LoadBalancer, &path).await[0]["id"].clone();
+        let path = format!("{path}/{}", id.as_str().unwrap());
+        world.cloud.update(Service::LoadBalancer, &path, json!({kind: {"name": "renamed"}})).await;
+        eventually("Octavia to be free", async || {
+            world.cloud.list(Service::LoadBalancer, balancers).await[0]["provisioning_status"]
+                == "ACTIVE"
+        })
+        .await;
+    }
+    cluster
+        .until("the rename", |it| it.at("status.apiServerManagedLoadBalancer.name") == "renamed")
+        .await;
+
+    world.machine("demo", "cp", Role::ControlPlane, json!({})).await.ready().await;
+    let creates = |end| {
+        world
+            .cloud
+            .writes()
+            .iter()
+            .filter(|it| it.method == "POST" && it.path.ends_with(end))
+            .count()
+    };
+    assert_eq!(["listeners", "pools", "members"].map(creates), [1, 1, 1]);
+}
+
+#[tokio::test]
+async fn an_image_name_may_hold_a_colon() {
+    let world = World::start().await;
+    world.simulator().add_image("node:v1", &[]);
+    world.cluster("demo", json!({})).await;
+    let image = json!({"image": {"filter": {"name": "node:v1"}}});
+    assert!(world.machine("demo", "node", Role::Worker, image).await.ready().await.is_settled());
+}
+
+#[tokio::test]
+async fn a_field_without_effect_is_remarked_on() {
+    let world = World::start().await;
+    let spec = json!({"apiServer": {"port": 8443}, "controlPlaneEndpoint": {"host": "api.test", "port": 443}});
+    let cluster = world.cluster("demo", spec).await.ready().await;
+    assert!(cluster.message("Ready").contains("spec.apiServer.port has no effect"));
+
+    let metadata = json!({"serverMetadata": [{"key": "plimsoll", "value": "mine"}]});
+    let machine = world.machine("demo", "node", Role::Worker, metadata).await;
+    let degraded = machine.until_is("Degraded", Truth::True).await;
+    assert!(degraded.message("Degraded").contains("spec.serverMetadata"));
+}
