@@ -51,6 +51,8 @@ pub struct Checker {
     window: SignedDuration,
     access: Option<&'static str>,
     optional: Vec<&'static str>,
+    ready: &'static str,
+    sections: Vec<(&'static str, Checker)>,
     last: Sighting,
 }
 
@@ -58,7 +60,14 @@ impl Checker {
     /// For an operator that runs with this failure window.
     pub fn new(window: Duration) -> Self {
         let window = window.try_into().unwrap_or(SignedDuration::MAX);
-        Self { window, access: None, optional: Vec::new(), last: Sighting::default() }
+        Self {
+            window,
+            access: None,
+            optional: Vec::new(),
+            ready: READY,
+            sections: Vec::new(),
+            last: Sighting::default(),
+        }
     }
 
     /// Names the condition that is False when credentials are refused.
@@ -74,9 +83,31 @@ impl Checker {
         self
     }
 
+    /// For an API that has another word for `Ready`, in its sections too.
+    #[must_use]
+    pub fn with_ready_called(self, ready: &'static str) -> Self {
+        Self { ready, ..self }
+    }
+
+    /// Names the prefix of a section, and gives the section's own failure window.
+    #[must_use]
+    pub fn with_section(mut self, prefix: &'static str, window: Duration) -> Self {
+        self.sections.push((prefix, Self::new(window)));
+        self
+    }
+
     /// The rules that this version breaks.
-    pub fn check(&mut self, seen: Sighting) -> Vec<Violation> {
+    pub fn check(&mut self, mut seen: Sighting) -> Vec<Violation> {
         let mut found = Vec::new();
+        for (prefix, checker) in &mut self.sections {
+            checker.ready = self.ready;
+            for Violation { rule, problem } in checker.check_section(prefix, &mut seen) {
+                found.push(Violation { rule, problem: format!("in {prefix}, {problem}") });
+            }
+        }
+        for ready in seen.conditions.iter_mut().filter(|it| it.kind == self.ready) {
+            ready.kind = READY.into();
+        }
         let mut require = |rule: u8, holds: bool, problem: &str| {
             if !holds {
                 found.push(Violation { rule, problem: problem.into() });
@@ -98,6 +129,26 @@ impl Checker {
             }
         }
         self.last = seen;
+        found
+    }
+
+    /// Takes a section's conditions out of `whole`, and checks them as an object of their own.
+    fn check_section(&mut self, prefix: &str, whole: &mut Sighting) -> Vec<Violation> {
+        let own = whole.conditions.extract_if(.., |it| it.kind.starts_with(prefix));
+        let mut conditions: Vec<_> =
+            own.map(|it| Condition { kind: it.kind.replacen(prefix, "", 1), ..it }).collect();
+        if is_true(&whole.conditions, PAUSED) {
+            return Vec::new();
+        }
+        let told = [RETRYING, DEGRADED].map(|kind| lines(&whole.conditions, kind)).concat();
+        let causes = [RETRYING, DEGRADED].map(|kind| lines(&conditions, kind)).concat();
+        let untold = causes.iter().any(|cause| !told.contains(cause));
+        // A section has no Progressing of its own.
+        conditions.extend(find(&whole.conditions, PROGRESSING).cloned());
+        let mut found = self.check(Sighting { provisioned: true, conditions, ..whole.clone() });
+        if untold {
+            found.push(Violation { rule: 8, problem: "a cause is not in the summaries".into() });
+        }
         found
     }
 

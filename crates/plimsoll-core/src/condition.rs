@@ -17,6 +17,7 @@ pub const DELETING: &str = "Deleting";
 pub const PAUSED: &str = "Paused";
 
 pub(crate) const SUMMARIES: [&str; 6] = [DELETING, READY, PROGRESSING, RETRYING, DEGRADED, PAUSED];
+pub(crate) const SECTION_SUMMARIES: [&str; 3] = [READY, RETRYING, DEGRADED];
 
 /// A condition's answer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

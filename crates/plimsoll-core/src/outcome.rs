@@ -1,5 +1,6 @@
 //! What an operator reports about each piece of its work.
 
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::time::Duration;
 
 /// The longest message kept, in characters. A cloud's error page can be any size.
@@ -171,12 +172,13 @@ pub struct Wait {
     pub(crate) why: Why,
     pub(crate) deadline: Duration,
     pub(crate) polled: bool,
+    pub(crate) stage: u64,
 }
 
 impl Wait {
     /// A wait whose end only another look can reveal.
     pub fn polled(reason: &'static str, message: impl AsRef<str>) -> Self {
-        Self { why: Why::new(reason, message), deadline: DEFAULT_DEADLINE, polled: true }
+        Self { why: Why::new(reason, message), deadline: DEFAULT_DEADLINE, polled: true, stage: 0 }
     }
 
     /// A wait whose end a watch will announce.
@@ -194,6 +196,15 @@ impl Wait {
     #[must_use]
     pub fn within(self, deadline: Duration) -> Self {
         Self { deadline, ..self }
+    }
+
+    /// Says how far the work has come. The deadline starts again at each new stage, so that it
+    /// catches work that has stalled rather than work that is long.
+    #[must_use]
+    pub fn at_stage(self, stage: impl Hash) -> Self {
+        let mut hasher = DefaultHasher::new();
+        stage.hash(&mut hasher);
+        Self { stage: hasher.finish(), ..self }
     }
 
     /// See [`Why::with_impact`].

@@ -11,13 +11,14 @@ pub struct Part {
     pub(crate) condition: Option<&'static str>,
     pub(crate) optional: bool,
     pub(crate) grants_access: bool,
+    pub(crate) section: Option<&'static str>,
 }
 
 impl Part {
     /// A part that shows only in the summaries, where `label` leads each of its causes.
     /// Steps with one label are one part. A label must not contain a colon.
     pub const fn new(label: &'static str) -> Self {
-        Self { label, condition: None, optional: false, grants_access: false }
+        Self { label, condition: None, optional: false, grants_access: false, section: None }
     }
 
     /// Gives the part a condition, which exists whenever a pass reports on the part.
@@ -36,6 +37,16 @@ impl Part {
     #[must_use]
     pub const fn optional(self) -> Self {
         Self { optional: true, ..self }
+    }
+
+    /// Also judges the part alone, with a failure window of its own, in the conditions
+    /// `<prefix>Ready`, `<prefix>Retrying` and `<prefix>Degraded`. No two parts share a prefix.
+    ///
+    /// The window of an object with sections is a quarter longer than theirs and runs beside
+    /// them, so a section speaks first and the two delays never add up.
+    #[must_use]
+    pub const fn with_section(self, prefix: &'static str) -> Self {
+        Self { section: Some(prefix), ..self }
     }
 
     /// Marks the part that lets us look at the others. When it is refused, its own condition

@@ -3,11 +3,13 @@
 mod causes;
 mod findings;
 mod judge;
+mod sections;
 #[cfg(test)]
 mod tests;
 mod waits;
 mod window;
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -16,6 +18,7 @@ use crate::condition::{self, Condition, PAUSED, SUMMARIES, Truth};
 use crate::{Intent, Part, Pass};
 use findings::Finding;
 use judge::{Answer, Judge};
+use sections::Section;
 use waits::Waits;
 use window::Window;
 
@@ -23,6 +26,7 @@ use window::Window;
 #[derive(Clone, Debug)]
 pub struct Rules {
     parts: Vec<Part>,
+    sections: Vec<Section>,
     window: Duration,
     resync: Duration,
 }
@@ -32,7 +36,10 @@ impl Rules {
     /// name belong to others, and are kept. `window` is how long a transient failure stays quiet,
     /// and `resync` the longest time between two passes.
     pub fn new(parts: &[Part], window: Duration, resync: Duration) -> Self {
-        Self { parts: parts.to_vec(), window, resync }
+        let sections = parts.iter().filter_map(|part| Section::of(*part, window, resync));
+        let sections: Vec<_> = sections.collect();
+        let window = if sections.is_empty() { window } else { window.saturating_add(window / 4) };
+        Self { parts: parts.to_vec(), sections, window, resync }
     }
 
     fn is_optional(&self, label: &str) -> bool {
@@ -40,7 +47,9 @@ impl Rules {
     }
 
     fn owns(&self, kind: &str) -> bool {
-        SUMMARIES.contains(&kind) || self.parts.iter().any(|part| part.condition == Some(kind))
+        SUMMARIES.contains(&kind)
+            || self.parts.iter().any(|part| part.condition == Some(kind))
+            || self.sections.iter().any(|section| section.owns(kind))
     }
 }
 
@@ -51,6 +60,7 @@ pub struct Memory {
     has_read_status: bool,
     window: Option<Window>,
     waits: Waits,
+    sections: BTreeMap<&'static str, Memory>,
 }
 
 /// The status of an object after a pass, and when to look again.
@@ -97,17 +107,25 @@ pub fn decide(
     let judge = Judge { previous, pass, findings: &findings, memory: &memory, now };
     let ours = judge.answers().into_iter().map(|(kind, answer)| stamp(kind, answer));
     let mut conditions: Vec<Condition> = ours.collect();
+    let complete = judge.is_complete();
+    let mut soonest = next_look(rules, pass, &findings, &memory, now);
+    for section in &rules.sections {
+        let memory = memory.sections.entry(section.prefix).or_default();
+        let (summaries, next_try) = section.decide(previous, memory, pass, now);
+        conditions.extend(summaries);
+        soonest = soonest.min(next_try);
+    }
     for other in previous.iter().filter(|condition| !rules.owns(&condition.kind)) {
         if condition::find(&conditions, &other.kind).is_none() {
             conditions.push(other.clone());
         }
     }
-    let (complete, next_try) =
-        (judge.is_complete(), next_try(rules, pass, &findings, &memory, now));
+    let pauses = findings.iter().flat_map(|it| &it.blips).filter_map(|blip| blip.delay());
+    let next_try = pauses.fold(soonest, Duration::max);
     Verdict { conditions, complete, next_try, memory }
 }
 
-fn next_try(
+fn next_look(
     rules: &Rules,
     pass: &Pass,
     findings: &[Finding<'_>],
@@ -115,19 +133,17 @@ fn next_try(
     now: Timestamp,
 ) -> Duration {
     let mut soonest = pass.fresh_for.map_or(rules.resync, |fresh| fresh.min(rules.resync));
-    let mut earliest_allowed = Duration::ZERO;
     for finding in findings {
         let rechecks = finding.faults.iter().filter_map(|why| why.delay());
         let looks =
             finding.waits.iter().filter_map(|it| memory.waits.next_look(finding.part, it, now));
         soonest = rechecks.chain(looks).fold(soonest, Duration::min);
-        for blip in &finding.blips {
+        if !finding.blips.is_empty() {
             let backoff = memory.window.as_ref().map(|window| window.backoff(rules, now));
             soonest = soonest.min(backoff.unwrap_or(soonest));
-            earliest_allowed = earliest_allowed.max(blip.delay().unwrap_or_default());
         }
     }
-    soonest.max(earliest_allowed)
+    soonest
 }
 
 /// Zero if the clock went backwards.

@@ -378,3 +378,16 @@ fn skipped_parts_that_share_a_condition_give_it_once() {
     let verdict = decide(&rules, &object.conditions, Memory::default(), &pass, object.now());
     assert_eq!(verdict.conditions.iter().filter(|it| it.kind == "NetworkReady").count(), 1);
 }
+
+#[test]
+fn a_waits_deadline_starts_again_at_each_stage() {
+    let waiting =
+        |stage: u8| Wait::watched("Rolling", "rolling").within(seconds(300)).at_stage(stage);
+    let mut object = Object::running();
+    for (clock, stage, overdue) in [(0, 1, false), (299, 2, false), (598, 2, false), (599, 2, true)]
+    {
+        object.clock = clock;
+        object.apply(waiting(stage).into(), Outcome::Done);
+        assert_eq!(is_true(&object.conditions, DEGRADED), overdue, "at {clock}");
+    }
+}

@@ -21,29 +21,35 @@ pub(super) struct Waits(Vec<Started>);
 struct Started {
     label: &'static str,
     reason: &'static str,
+    stage: u64,
     at: Timestamp,
+}
+
+impl Started {
+    fn is(&self, wait: &Wait) -> bool {
+        self.reason == wait.why.reason() && self.stage == wait.stage
+    }
 }
 
 impl Waits {
     pub(super) fn advance(&mut self, findings: &[Finding<'_>], now: Timestamp) {
         self.0.retain(|started| {
             super::findings::of(findings, started.label).is_some_and(|finding| {
-                finding.is_unexamined()
-                    || finding.waits.iter().any(|wait| wait.why.reason() == started.reason)
+                finding.is_unexamined() || finding.waits.iter().any(|wait| started.is(wait))
             })
         });
         for finding in findings {
             for wait in &finding.waits {
                 if self.started(finding.part, wait).is_none() {
                     let (label, reason) = (finding.part.label, wait.why.reason());
-                    self.0.push(Started { label, reason, at: now });
+                    self.0.push(Started { label, reason, stage: wait.stage, at: now });
                 }
             }
         }
     }
 
     fn started(&self, part: Part, wait: &Wait) -> Option<Timestamp> {
-        let same = |it: &&Started| it.label == part.label && it.reason == wait.why.reason();
+        let same = |it: &&Started| it.label == part.label && it.is(wait);
         self.0.iter().find(same).map(|started| started.at)
     }
 
