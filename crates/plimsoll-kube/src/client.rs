@@ -1,5 +1,7 @@
 //! Finding the cluster, and a client that hides nothing about it.
 
+mod apiserver_env;
+
 use std::{
     env,
     net::IpAddr,
@@ -38,6 +40,11 @@ pub struct ClusterFlags {
     /// The kubeconfig's context [default: its current one]
     #[arg(long, env = "KUBECONTEXT", value_name = "NAME")]
     pub context: Option<String>,
+
+    /// In a pod, a file that may set KUBERNETES_SERVICE_HOST and KUBERNETES_SERVICE_PORT, for a
+    /// node where Services do not work yet
+    #[arg(long, value_name = "FILE")]
+    pub apiserver_env_file: Option<PathBuf>,
 }
 
 pub(crate) struct Connection {
@@ -106,12 +113,17 @@ impl ClusterFlags {
                  exists",
             ));
         }
-        Config::incluster().map_err(|error| {
+        let mut config = Config::incluster().map_err(|error| {
             Error::new(format!(
                 "cannot use the pod's service account: {error}; mount its token, or pass \
                  --kubeconfig FILE"
             ))
-        })
+        })?;
+        if let Some(file) = self.apiserver_env_file.as_deref().filter(|file| file.exists()) {
+            config.cluster_url = apiserver_env::read(file)
+                .map_err(|why| Error::new(format!("cannot use {}: {why}", file.display())))?;
+        }
+        Ok(config)
     }
 
     async fn load(&self, files: &[PathBuf]) -> Result<Config, Error> {

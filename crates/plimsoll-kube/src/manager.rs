@@ -14,7 +14,7 @@ mod values;
 
 use std::time::Duration;
 
-use futures::future::try_join_all;
+use futures::future::{BoxFuture, FutureExt, try_join_all};
 use prometheus_client::metrics::{family::Family, gauge::Gauge, info::Info};
 use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 use tracing::{info, warn};
@@ -27,7 +27,7 @@ pub use self::{
     values::{parse_duration, parse_namespace},
 };
 use crate::{
-    Error, Metrics, Operator, Runtime,
+    Error, LeaseTiming, Metrics, Operator, Runtime,
     client::{Connection, throttled},
 };
 
@@ -49,7 +49,10 @@ pub async fn run(
     let shutdown = shutdown.child_token();
     let _cancel = shutdown.drop_guard_ref();
 
-    let timing = flags.election.check(operators.len())?;
+    let count = operators.len();
+    for operator in &operators {
+        flags.election.check(operator.install.timing, count)?;
+    }
     flags.without_effect().iter().for_each(|warning| warn!("{warning}"));
     let metrics = Metrics::default();
     metrics.register("plimsoll_build", "The running version", Info::new([("version", VERSION)]));
@@ -71,16 +74,23 @@ pub async fn run(
         shutdown: shutdown.clone(),
     };
     let identity = identity();
-    let runs = operators.into_iter().map(|operator| {
+    let runs = operators.into_iter().map(async |operator: Operator| {
         let install = &operator.install;
         let home = if in_cluster { client.default_namespace() } else { &install.namespace };
         let namespace = flags.election.lease_namespace().unwrap_or(home);
-        let lease = flags.election.lease_name(install, &runtime.settings);
-        // The election's client is not throttled: a busy operator must not cost us the Lease.
-        let candidate = timing
-            .map(|timing| Candidate::new(client.clone(), namespace, &lease, &identity, timing));
+        let mut runtime = runtime.clone();
+        let first = flags.election.lease_name(install, &runtime.settings);
+        let further = install.further_leases.iter().filter(|lease| **lease != first);
+        runtime.settings.namespace.take_if(|_| install.singleton && count > 1);
+        let mut candidates = Vec::new();
+        if let Some(timing) = timing(flags, &operator, count, &client).await? {
+            // The election's client is not throttled: a busy operator must not cost us the Lease.
+            let candidate =
+                |it: &String| Candidate::new(client.clone(), namespace, it, &identity, timing);
+            candidates.extend([&first].into_iter().chain(further).map(candidate));
+        }
         let leading = leading.get_or_create(&[("operator", operator.name.clone())]).clone();
-        run_when_elected(operator, runtime.clone(), candidate, leading)
+        run_when_elected(operator, runtime, candidates, leading).await
     });
     try_join_all(runs).await?;
 
@@ -115,24 +125,48 @@ fn identity() -> String {
     format!("{host}_{:032x}", fastrand::u128(..))
 }
 
+/// The timing of an operator's election, if there is one.
+async fn timing(
+    flags: &Flags,
+    operator: &Operator,
+    operators: usize,
+    client: &kube::Client,
+) -> Result<Option<LeaseTiming>, Error> {
+    let election = &flags.election;
+    let chosen = match &operator.choose_timing {
+        Some(choose) if election.leader_elect && !election.sets_timing() => {
+            choose(client.clone()).await
+        }
+        _ => None,
+    };
+    election.check(chosen.unwrap_or(operator.install.timing), operators)
+}
+
+/// Takes the Leases in order, keeping each while it waits for the next.
 async fn run_when_elected(
     operator: Operator,
     runtime: Runtime,
-    candidate: Option<Candidate>,
+    candidates: Vec<Candidate>,
     leading: Gauge,
 ) -> Result<(), Error> {
-    let shutdown = runtime.shutdown.clone();
-    let work = async {
+    let shutdown = &runtime.shutdown.clone();
+    let work = async move {
         leading.set(1);
         let result = supervise(operator, runtime).await;
         leading.set(0);
         result
     };
-    let Some(candidate) = candidate else { return work.await };
-    match shutdown.run_until_cancelled(candidate.campaign()).await {
-        Some(leader) => leader?.lead(work).await,
-        None => Ok(()),
+    let mut work: BoxFuture<'_, _> = work.boxed();
+    for candidate in candidates.into_iter().rev() {
+        let under_lease = async move {
+            match shutdown.run_until_cancelled(candidate.campaign()).await {
+                Some(leader) => leader?.lead(work).await,
+                None => Ok(()),
+            }
+        };
+        work = under_lease.boxed();
     }
+    work.await
 }
 
 /// Runs the operator in a task of its own, so that it cannot hold up the Lease's renewal.

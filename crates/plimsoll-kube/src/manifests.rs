@@ -56,11 +56,13 @@ impl Placement {
 /// Everything that `operator` needs, in an order in which it can be applied.
 pub fn objects(operator: &Operator, Placement(place): &Placement) -> Vec<Value> {
     let install = &operator.install;
-    let mut objects = vec![json!({
-        "apiVersion": "v1",
-        "kind": "Namespace",
-        "metadata": { "name": install.namespace },
-    })];
+    let mut objects = operator.companions.clone();
+    let is_home =
+        |it: &Value| it["kind"] == "Namespace" && it["metadata"]["name"] == install.namespace;
+    if !objects.iter().any(is_home) {
+        let metadata = json!({ "name": install.namespace });
+        objects.insert(0, json!({ "apiVersion": "v1", "kind": "Namespace", "metadata": metadata }));
+    }
     objects.extend(operator.crds.iter().map(|crd| json!(crd)));
     objects.extend(access(operator));
     if let Place::InCluster { image } = place {
@@ -101,16 +103,25 @@ fn access(operator: &Operator) -> Vec<Value> {
         "kind": "ServiceAccount",
         "metadata": install.metadata("manager"),
     })];
-    objects.extend(grant(install, "ClusterRole", "manager-role", &cluster_rules));
-    objects.extend(grant(install, "Role", "leader-election-role", &lease_rules));
+    objects.extend(grant(install, None, "manager-role", &cluster_rules));
+    objects.extend(grant(install, Some(&install.namespace), "leader-election-role", &lease_rules));
+    for (namespace, rules) in &operator.local_rules {
+        objects.extend(grant(install, Some(namespace), "manager-role", rules));
+    }
     objects
 }
 
-/// A role of `kind`, and its binding to the manager's ServiceAccount.
-fn grant(install: &Install, kind: &str, suffix: &str, rules: &[PolicyRule]) -> [Value; 2] {
-    let metadata = |suffix: &str| match kind {
-        "Role" => install.metadata(suffix),
-        _ => json!({ "name": install.name(suffix) }),
+/// A role in a namespace or in the cluster, and its binding to the manager's ServiceAccount.
+fn grant(
+    install: &Install,
+    namespace: Option<&str>,
+    suffix: &str,
+    rules: &[PolicyRule],
+) -> [Value; 2] {
+    let kind = if namespace.is_some() { "Role" } else { "ClusterRole" };
+    let metadata = |suffix: &str| match namespace {
+        Some(namespace) => json!({ "name": install.name(suffix), "namespace": namespace }),
+        None => json!({ "name": install.name(suffix) }),
     };
     let group = "rbac.authorization.k8s.io";
     let role = json!({

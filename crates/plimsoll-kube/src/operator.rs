@@ -1,6 +1,6 @@
 //! The description of an operator: enough to install it and to run it.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, time::Duration};
 
 use futures::{FutureExt, future::BoxFuture};
 use k8s_openapi::{
@@ -8,9 +8,14 @@ use k8s_openapi::{
     apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition,
 };
 
+use kube::Client;
+use serde_json::Value;
+
 use crate::{Error, Runtime, Webhook};
 
 type Start = Box<dyn FnOnce(Runtime) -> BoxFuture<'static, Result<(), Error>> + Send + Sync>;
+type ChooseTiming = Box<dyn Fn(Client) -> BoxFuture<'static, Option<LeaseTiming>> + Send + Sync>;
+type EditDeployment = Box<dyn Fn(&mut Value) + Send + Sync>;
 
 /// One operator, as its crate describes it.
 pub struct Operator {
@@ -22,6 +27,11 @@ pub struct Operator {
     /// The cluster-wide rights that its own work needs, without those of the manager.
     pub rules: Vec<PolicyRule>,
     pub webhooks: Vec<Webhook>,
+    /// The rights that it needs in one namespace only, by namespace.
+    pub(crate) local_rules: BTreeMap<String, Vec<PolicyRule>>,
+    pub(crate) companions: Vec<Value>,
+    pub(crate) edit_deployment: Option<EditDeployment>,
+    pub(crate) choose_timing: Option<ChooseTiming>,
     start: Start,
 }
 
@@ -45,6 +55,10 @@ impl Operator {
             crds: Vec::new(),
             rules: Vec::new(),
             webhooks: Vec::new(),
+            local_rules: BTreeMap::new(),
+            companions: Vec::new(),
+            edit_deployment: None,
+            choose_timing: None,
             start: Box::new(|runtime| start(runtime).boxed()),
         }
     }
@@ -60,6 +74,44 @@ impl Operator {
     pub fn with_rule(mut self, group: &str, resources: &[&str], verbs: &[&str]) -> Self {
         self.rules.push(rule(group, resources, verbs));
         self
+    }
+
+    /// Adds rights in one namespace, or in the whole cluster if `namespace` is empty.
+    #[must_use]
+    pub fn with_rules_in(
+        mut self,
+        namespace: &str,
+        rules: impl IntoIterator<Item = PolicyRule>,
+    ) -> Self {
+        match namespace {
+            "" => self.rules.extend(rules),
+            _ => self.local_rules.entry(namespace.into()).or_default().extend(rules),
+        }
+        self
+    }
+
+    /// Adds objects that are installed with the operator, ahead of its rights. They may include
+    /// its own Namespace.
+    #[must_use]
+    pub fn with_companions(mut self, objects: impl IntoIterator<Item = Value>) -> Self {
+        self.companions.extend(objects);
+        self
+    }
+
+    /// Lets the operator adjust the Deployment that runs it.
+    #[must_use]
+    pub fn with_deployment(self, edit: impl Fn(&mut Value) + Send + Sync + 'static) -> Self {
+        Self { edit_deployment: Some(Box::new(edit)), ..self }
+    }
+
+    /// Lets the operator look at the cluster and replace [`Install::timing`]. It is not asked if
+    /// a flag sets any part of the timing.
+    #[must_use]
+    pub fn with_timing_from<F>(self, choose: impl Fn(Client) -> F + Send + Sync + 'static) -> Self
+    where
+        F: Future<Output = Option<LeaseTiming>> + Send + 'static,
+    {
+        Self { choose_timing: Some(Box::new(move |client| choose(client).boxed())), ..self }
     }
 
     #[must_use]
@@ -94,6 +146,13 @@ pub struct Install {
     pub prefix: String,
     /// Such as `controller-leader-election-capo`.
     pub lease: String,
+    /// Held as well, where the predecessor was several programs.
+    pub further_leases: Vec<String>,
+    /// Used where no flag says otherwise.
+    pub timing: LeaseTiming,
+    /// A cluster has room for one instance. `--namespace` then does not choose among instances:
+    /// it leaves the Lease's name alone, and reaches the operator only when that runs alone.
+    pub singleton: bool,
     /// Put on every installed object.
     pub labels: BTreeMap<String, String>,
 }
@@ -104,6 +163,9 @@ impl Install {
             namespace: namespace.into(),
             prefix: prefix.into(),
             lease: lease.into(),
+            further_leases: Vec::new(),
+            timing: LeaseTiming::USUAL,
+            singleton: false,
             labels: BTreeMap::new(),
         }
     }
@@ -112,5 +174,28 @@ impl Install {
     pub fn with_label(mut self, key: &str, value: &str) -> Self {
         self.labels.insert(key.into(), value.into());
         self
+    }
+}
+
+/// The pace of a leader election.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct LeaseTiming {
+    /// How long others wait for a silent leader.
+    pub lease_duration: Duration,
+    /// How long a leader goes on without renewing.
+    pub renew_deadline: Duration,
+    /// The pause between tries to take or renew the Lease.
+    pub retry_period: Duration,
+}
+
+impl LeaseTiming {
+    pub(crate) const USUAL: Self = Self::seconds(15, 10, 2);
+
+    pub const fn seconds(lease_duration: u64, renew_deadline: u64, retry_period: u64) -> Self {
+        Self {
+            lease_duration: Duration::from_secs(lease_duration),
+            renew_deadline: Duration::from_secs(renew_deadline),
+            retry_period: Duration::from_secs(retry_period),
+        }
     }
 }

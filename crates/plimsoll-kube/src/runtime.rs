@@ -37,6 +37,10 @@ pub struct Settings {
     pub sync_period: Duration,
     /// How long a transient failure lasts before it degrades its object.
     pub failure_window: Duration,
+    /// `--tls-min-version`, if it was given.
+    pub tls_min_version: Option<String>,
+    /// `--tls-cipher-suites`, if it was given.
+    pub tls_cipher_suites: Vec<String>,
 }
 
 impl Default for Settings {
@@ -46,6 +50,8 @@ impl Default for Settings {
             watch_filter: None,
             sync_period: Duration::from_mins(10),
             failure_window: Duration::from_mins(2),
+            tls_min_version: None,
+            tls_cipher_suites: Vec::new(),
         }
     }
 }

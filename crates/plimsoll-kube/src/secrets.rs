@@ -1,64 +1,47 @@
-//! Secrets: read on demand, watched by metadata alone, and held while they are needed.
-//!
-//! A Secret that no object uses costs no memory, and its content never reaches this process.
+//! Secrets: read on demand, and held while they are needed.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
-use std::pin::pin;
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures::StreamExt;
-use k8s_openapi::ByteString;
 use k8s_openapi::api::core::v1::Secret;
 use kube::api::{ObjectMeta, Patch, PatchParams};
-use kube::core::PartialObjectMeta;
-use kube::runtime::{WatchStreamExt, watcher};
 use kube::{Api, Client};
 use parking_lot::Mutex;
 use plimsoll_core::Failure;
 use serde_json::json;
-use tokio::sync::{Notify, OnceCell};
+use tokio::sync::Notify;
 
-use crate::cache::{failure, lacks_rights, refusal};
-use crate::inputs::Readers;
-use crate::{Error, Inputs, Key, Runtime};
+use crate::cache::failure;
+use crate::contents::Seen;
+use crate::{Contents, Error, Inputs, Key, Runtime};
 
 /// Lets a burst of changes end before the holds are examined.
 const RELEASE_DELAY: Duration = Duration::from_secs(1);
 const SWEEP_PERIOD: Duration = Duration::from_mins(1);
 
 /// A Secret's content. It has no `Debug`, so that it cannot be logged by accident.
-pub struct SecretData {
-    meta: ObjectMeta,
-    data: BTreeMap<String, ByteString>,
-}
+pub struct SecretData(Arc<Secret>);
 
 impl SecretData {
     /// Which Secret it is.
     pub fn key(&self) -> Key {
-        Key::of(&self.meta)
+        Key::of(&self.0.metadata)
     }
 
     /// The value of one key.
     pub fn get(&self, key: &str) -> Option<&[u8]> {
-        self.data.get(key).map(|value| value.0.as_slice())
+        self.0.data.as_ref()?.get(key).map(|value| value.0.as_slice())
     }
 }
 
 /// The Secrets of one operator.
 pub struct Secrets {
     client: Client,
-    namespace: Option<String>,
+    contents: Contents<Secret>,
     finalizer: &'static str,
-    state: Mutex<State>,
+    held: Mutex<BTreeMap<Key, ObjectMeta>>,
     holds_changed: Notify,
-}
-
-#[derive(Default)]
-struct State {
-    read: HashMap<Key, Arc<OnceCell<Option<Arc<SecretData>>>>>,
-    readers: Readers<Key>,
-    held: BTreeMap<Key, ObjectMeta>,
 }
 
 impl Secrets {
@@ -66,9 +49,9 @@ impl Secrets {
     pub fn new(runtime: &Runtime, finalizer: &'static str) -> Self {
         Self {
             client: runtime.client.clone(),
-            namespace: runtime.settings.namespace.clone(),
+            contents: Contents::new(runtime, runtime.settings.namespace.as_deref()),
             finalizer,
-            state: Mutex::default(),
+            held: Mutex::default(),
             holds_changed: Notify::new(),
         }
     }
@@ -79,13 +62,7 @@ impl Secrets {
         inputs: &Inputs,
         key: &Key,
     ) -> Result<Option<Arc<SecretData>>, Failure> {
-        // The slot exists before the read starts, so a change during the read discards it.
-        let slot = {
-            let mut state = self.state.lock();
-            state.readers.add(key.clone(), inputs);
-            Arc::clone(state.read.entry(key.clone()).or_default())
-        };
-        slot.get_or_try_init(|| self.fetch(key)).await.cloned()
+        Ok(self.contents.get(inputs, key).await?.map(|secret| Arc::new(SecretData(secret))))
     }
 
     /// A Secret that is needed once, such as bootstrap data. It is not kept.
@@ -94,36 +71,17 @@ impl Secrets {
         inputs: &Inputs,
         key: &Key,
     ) -> Result<Option<Arc<SecretData>>, Failure> {
-        self.state.lock().readers.add(key.clone(), inputs);
-        self.fetch(key).await
-    }
-
-    async fn fetch(&self, key: &Key) -> Result<Option<Arc<SecretData>>, Failure> {
-        // The name is the user's text and goes into a URL. No Secret can have any other.
-        let is_name = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || ".-".contains(c);
-        if !key.name.starts_with(|c: char| c.is_ascii_alphanumeric())
-            || !key.name.chars().all(is_name)
-        {
-            return Ok(None);
-        }
-        let api: Api<Secret> = Api::namespaced(self.client.clone(), &key.namespace);
-        let secret = api.get_opt(&key.name).await.map_err(|error| failure(&error))?;
-        Ok(secret.map(|secret| {
-            Arc::new(SecretData {
-                meta: slim(secret.metadata),
-                data: secret.data.unwrap_or_default(),
-            })
-        }))
+        Ok(self.contents.get_once(inputs, key).await?.map(|secret| Arc::new(SecretData(secret))))
     }
 
     /// Keeps a Secret from going until nothing uses it, so that a namespace can be deleted whole.
     pub async fn hold(&self, secret: &SecretData) -> Result<(), Failure> {
-        if self.is_held(&secret.meta) || secret.meta.deletion_timestamp.is_some() {
+        if self.is_held(&secret.0.metadata) || secret.0.metadata.deletion_timestamp.is_some() {
             return Ok(());
         }
-        let mut finalizers = secret.meta.finalizers.clone().unwrap_or_default();
+        let mut finalizers = secret.0.metadata.finalizers.clone().unwrap_or_default();
         finalizers.push(self.finalizer.into());
-        self.set_finalizers(&secret.meta, finalizers).await
+        self.set_finalizers(&secret.0.metadata, finalizers).await
     }
 
     fn is_held(&self, meta: &ObjectMeta) -> bool {
@@ -156,60 +114,20 @@ impl Secrets {
         in_use: impl Fn(&Inputs, &str) -> Result<HashSet<String>, Failure>,
     ) -> Error {
         tokio::select! {
-            error = self.watch() => error,
+            error = self.contents.watch_with(|seen| self.track_holds(seen)) => error,
             never = self.release_unused(in_use) => match never {},
         }
     }
 
-    async fn watch(&self) -> Error {
-        let api: Api<PartialObjectMeta<Secret>> = match &self.namespace {
-            Some(namespace) => Api::namespaced(self.client.clone(), namespace),
-            None => Api::all(self.client.clone()),
-        };
-        let mut events = pin!(watcher(api, watcher::Config::default()).default_backoff());
-        let (mut listed_once, mut listed) = (false, HashSet::new());
-        while let Some(event) = events.next().await {
-            match event {
-                Ok(watcher::Event::Init) => self.state.lock().held.clear(),
-                Ok(watcher::Event::InitApply(secret)) => {
-                    let key = Key::of(&secret.metadata);
-                    if self.state.lock().read.contains_key(&key) {
-                        listed.insert(key);
-                    }
-                    self.saw(secret.metadata, true);
-                }
-                Ok(watcher::Event::InitDone) => {
-                    let listed = std::mem::take(&mut listed);
-                    let mut state = self.state.lock();
-                    state.read.retain(|key, _| listed.contains(key));
-                    state.readers.wake_all();
-                    listed_once = true;
-                }
-                Ok(watcher::Event::Apply(secret)) => self.saw(secret.metadata, true),
-                Ok(watcher::Event::Delete(secret)) => self.saw(secret.metadata, false),
-                Err(error) => match refusal(&error) {
-                    Some(status) if status.is_forbidden() && !listed_once => {
-                        return lacks_rights(&status.message);
-                    }
-                    _ => tracing::warn!(kind = "Secret", %error, "cannot watch; will try again"),
-                },
+    fn track_holds(&self, seen: Seen) {
+        let mut held = self.held.lock();
+        match seen {
+            Seen::ListBegins => held.clear(),
+            Seen::Present(meta) if self.is_held(&meta) => {
+                held.insert(Key::of(&meta), meta);
+                self.holds_changed.notify_one();
             }
-        }
-        Error::new("the watch on secrets ended")
-    }
-
-    fn saw(&self, meta: ObjectMeta, exists: bool) {
-        let (key, mut state) = (Key::of(&meta), self.state.lock());
-        let known = state.read.get(&key).and_then(|slot| slot.get()?.as_ref());
-        if !exists || known.is_none_or(|it| it.meta.resource_version != meta.resource_version) {
-            state.read.remove(&key);
-            state.readers.wake(&key);
-        }
-        if exists && self.is_held(&meta) {
-            state.held.insert(key, slim(meta));
-            self.holds_changed.notify_one();
-        } else {
-            state.held.remove(&key);
+            Seen::Present(meta) | Seen::Gone(meta) => drop(held.remove(&Key::of(&meta))),
         }
     }
 
@@ -225,11 +143,8 @@ impl Secrets {
                 () = tokio::time::sleep(SWEEP_PERIOD) => {}
             }
             tokio::time::sleep(RELEASE_DELAY).await;
-            let held = {
-                let State { read, readers, held } = &mut *self.state.lock();
-                read.retain(|key, _| readers.is_read(key));
-                held.clone()
-            };
+            self.contents.forget_unread();
+            let held = self.held.lock().clone();
             for namespace in held.keys().map(|key| &key.namespace).collect::<BTreeSet<_>>() {
                 // An object that cannot be read may need any of them.
                 let Ok(used) = in_use(&inputs, namespace) else { continue };
@@ -246,9 +161,4 @@ impl Secrets {
             }
         }
     }
-}
-
-/// Drops the annotations, among which kubectl keeps a copy of the content.
-fn slim(meta: ObjectMeta) -> ObjectMeta {
-    ObjectMeta { annotations: None, labels: None, managed_fields: None, ..meta }
 }

@@ -8,7 +8,7 @@ use std::pin::pin;
 use std::sync::Arc;
 
 use futures::StreamExt;
-use kube::api::ObjectMeta;
+use kube::api::{ApiResource, ObjectMeta};
 use kube::runtime::{WatchStreamExt, watcher};
 use kube::{Api, Client, Resource};
 use parking_lot::Mutex;
@@ -18,17 +18,27 @@ use tokio::sync::{SetOnce, mpsc};
 use crate::{Error, Inputs, Runtime};
 use store::{Store, Topic};
 pub(crate) use stored::Stored;
-pub use stored::{Key, Kind};
-pub(crate) use write::{Unwritten, failure};
+pub use stored::{Cached, Key, Kind};
+pub(crate) use write::{FIELD_MANAGER, Refusal, Unwritten, failure};
 
 /// The objects of one kind. Clones share one store, which [`Cache::watch`] fills.
 pub struct Cache<K>(Arc<Shared<K>>);
 
 struct Shared<K> {
     client: Client,
-    namespace: Option<String>,
+    resource: ApiResource,
+    scope: Scope,
     store: Mutex<Store<K>>,
     filled: SetOnce<()>,
+}
+
+/// Which objects of a kind are watched.
+#[derive(Default)]
+pub(crate) struct Scope {
+    pub namespace: Option<String>,
+    pub name: Option<String>,
+    /// A label selector.
+    pub labels: Option<String>,
 }
 
 impl<K> Clone for Cache<K> {
@@ -40,26 +50,52 @@ impl<K> Clone for Cache<K> {
 impl<K: Kind> Cache<K> {
     /// Objects with the same value for `group_label` form a group; see [`Cache::group`].
     pub fn new(runtime: &Runtime, group_label: Option<&'static str>) -> Self {
+        let scope = Scope { namespace: runtime.settings.namespace.clone(), ..Scope::default() };
+        Self::scoped(runtime, ApiResource::erase::<K>(&()), scope, group_label)
+    }
+
+    /// Only the object called `name`, of a kind that has no namespace.
+    pub fn singleton(runtime: &Runtime, name: &str) -> Self {
+        let scope = Scope { name: Some(name.into()), ..Scope::default() };
+        Self::scoped(runtime, ApiResource::erase::<K>(&()), scope, None)
+    }
+}
+
+impl<K: Cached> Cache<K> {
+    pub(crate) fn scoped(
+        runtime: &Runtime,
+        resource: ApiResource,
+        scope: Scope,
+        group_label: Option<&'static str>,
+    ) -> Self {
         Self(Arc::new(Shared {
             client: runtime.client.clone(),
-            namespace: runtime.settings.namespace.clone(),
+            resource,
+            scope,
             store: Mutex::new(Store::new(group_label)),
             filled: SetOnce::new(),
         }))
     }
 
     fn api(&self, namespace: Option<&str>) -> Api<Stored<K>> {
+        let Shared { client, resource, .. } = &*self.0;
         match namespace {
-            Some(namespace) => Api::namespaced_with(self.0.client.clone(), namespace, &()),
-            None => Api::all(self.0.client.clone()),
+            Some(namespace) => Api::namespaced_with(client.clone(), namespace, resource),
+            None => Api::all_with(client.clone(), resource),
         }
     }
 
     /// Keeps the cache current for as long as it is polled. It returns only if we may not list
     /// the kind at all. A kind that is not installed has no objects.
     pub async fn watch(&self) -> Error {
-        let api = self.api(self.0.namespace.as_deref());
-        let mut events = pin!(watcher(api, watcher::Config::default()).default_backoff());
+        let Scope { namespace, name, labels } = &self.0.scope;
+        let api = self.api(namespace.as_deref());
+        let config = watcher::Config {
+            field_selector: name.as_ref().map(|name| format!("metadata.name={name}")),
+            label_selector: labels.clone(),
+            ..watcher::Config::default()
+        };
+        let mut events = pin!(watcher(api, config).default_backoff());
         let mut last_problem = String::new();
         while let Some(event) = events.next().await {
             let mut store = self.0.store.lock();
@@ -74,7 +110,7 @@ impl<K: Kind> Cache<K> {
                 Ok(watcher::Event::Apply(object)) => store.watched(object),
                 Ok(watcher::Event::Delete(object)) => store.watched_deletion(&object),
                 Err(error) => {
-                    let kind = K::kind(&());
+                    let kind = &self.0.resource.kind;
                     match refusal(&error) {
                         Some(status) if status.is_not_found() => drop(self.0.filled.set(())),
                         Some(status) if status.is_forbidden() && !self.0.filled.initialized() => {
@@ -88,7 +124,7 @@ impl<K: Kind> Cache<K> {
                 }
             }
         }
-        Error::new(format!("the watch on {} ended", K::plural(&())))
+        Error::new(format!("the watch on {} ended", self.0.resource.plural))
     }
 
     /// Resolves once the first list is in.
@@ -100,14 +136,21 @@ impl<K: Kind> Cache<K> {
     pub fn get(&self, inputs: &Inputs, key: &Key) -> Result<Option<Arc<K>>, Failure> {
         let mut store = self.0.store.lock();
         store.readers.add(Topic::Object(key.clone()), inputs);
-        store.get(key).map(|entry| readable(entry.object.clone())).transpose()
+        store.get(key).map(|entry| self.readable(entry.object.clone())).transpose()
     }
 
     /// Every object of a namespace. The reader is woken by arrivals, departures and new specs.
     pub fn all(&self, inputs: &Inputs, namespace: &str) -> Result<Vec<Arc<K>>, Failure> {
         let mut store = self.0.store.lock();
         store.readers.add(Topic::Namespace(namespace.into()), inputs);
-        store.in_namespace(namespace).cloned().map(readable).collect()
+        store.in_namespace(namespace).cloned().map(|it| self.readable(it)).collect()
+    }
+
+    /// Every key. The reader is woken by arrivals and departures.
+    pub(crate) fn keys(&self, inputs: &Inputs) -> Vec<Key> {
+        let mut store = self.0.store.lock();
+        store.readers.add(Topic::Everywhere, inputs);
+        store.everywhere().map(|object| Key::of(object.meta())).collect()
     }
 
     /// The names in a group, which is keyed by namespace and label value.
@@ -161,17 +204,19 @@ impl<K: Kind> Cache<K> {
         store.driver = Some(sender);
         receiver
     }
-}
 
-fn readable<K: Kind>(object: Stored<K>) -> Result<Arc<K>, Failure> {
-    match object {
-        Stored::Readable(object) => Ok(object),
-        Stored::Unreadable(object) => Err(unreadable::<K>(&object.metadata, &object.problem)),
+    fn readable(&self, object: Stored<K>) -> Result<Arc<K>, Failure> {
+        match object {
+            Stored::Readable(object) => Ok(object),
+            Stored::Unreadable(object) => {
+                Err(unreadable(&self.0.resource.kind, &object.metadata, &object.problem))
+            }
+        }
     }
 }
 
-pub(crate) fn unreadable<K: Kind>(meta: &ObjectMeta, problem: &str) -> Failure {
-    let message = format!("{} {} cannot be read: {problem}", K::kind(&()), Key::of(meta));
+pub(crate) fn unreadable(kind: &str, meta: &ObjectMeta, problem: &str) -> Failure {
+    let message = format!("{kind} {} cannot be read: {problem}", Key::of(meta));
     Failure::permanent("Unreadable", message).with_impact(Impact::Unseen)
 }
 

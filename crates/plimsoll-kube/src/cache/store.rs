@@ -10,7 +10,7 @@ use kube::api::ObjectMeta;
 use plimsoll_core::Outcome;
 use tokio::sync::mpsc::UnboundedSender;
 
-use super::stored::{Key, Kind, Stored};
+use super::stored::{Cached, Key, Stored};
 use crate::inputs::Readers;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -20,6 +20,8 @@ pub(super) enum Topic {
     Group(Key),
     /// Arrivals, departures and spec changes in a namespace.
     Namespace(String),
+    /// Arrivals and departures anywhere.
+    Everywhere,
 }
 
 pub(super) struct Entry<K> {
@@ -41,7 +43,7 @@ pub(super) struct Store<K> {
     unconfirmed: HashSet<Key>,
 }
 
-impl<K: Kind> Store<K> {
+impl<K: Cached> Store<K> {
     pub(super) fn new(group_label: Option<&'static str>) -> Self {
         Self {
             entries: BTreeMap::new(),
@@ -59,6 +61,10 @@ impl<K: Kind> Store<K> {
 
     pub(super) fn keys(&self) -> impl Iterator<Item = &Key> {
         self.entries.keys()
+    }
+
+    pub(super) fn everywhere(&self) -> impl Iterator<Item = &Stored<K>> {
+        self.entries.values().filter(|entry| !entry.gone).map(|entry| &entry.object)
     }
 
     pub(super) fn in_namespace(&self, namespace: &str) -> impl Iterator<Item = &Stored<K>> {
@@ -163,6 +169,9 @@ impl<K: Kind> Store<K> {
         }
         self.readers.wake(&Topic::Object(key.clone()));
         let [old, new] = [old, new].map(|object| object.map(Resource::meta));
+        if old.is_some() != new.is_some() {
+            self.readers.wake(&Topic::Everywhere);
+        }
         let edition = |meta: &ObjectMeta| (meta.uid.clone(), meta.generation);
         if old.map(edition) != new.map(edition) {
             self.readers.wake(&Topic::Namespace(key.namespace.clone()));

@@ -1,33 +1,32 @@
 //! An object as the apiserver sent it, whether or not our types can read it.
 
+use std::any::TypeId;
 use std::borrow::Cow;
 use std::fmt::{self, Debug};
 use std::sync::Arc;
 
 use kube::Resource;
-use kube::api::ObjectMeta;
+use kube::api::{ApiResource, DynamicObject, ObjectMeta};
 use kube::core::DynamicResourceScope;
 use serde::de::{DeserializeOwned, Error as _};
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
 
-/// A kind that can be cached.
-pub trait Kind:
-    Resource<DynamicType = ()> + Clone + Debug + PartialEq + DeserializeOwned + Send + Sync + 'static
+/// What a cache can hold: a [`Kind`], or an object of a kind that is named at run time.
+pub trait Cached:
+    Resource + Clone + Debug + PartialEq + DeserializeOwned + Send + Sync + 'static
 {
 }
 
-impl<K> Kind for K where
-    K: Resource<DynamicType = ()>
-        + Clone
-        + Debug
-        + PartialEq
-        + DeserializeOwned
-        + Send
-        + Sync
-        + 'static
+impl<K> Cached for K where
+    K: Resource + Clone + Debug + PartialEq + DeserializeOwned + Send + Sync + 'static
 {
 }
+
+/// A kind that its type names.
+pub trait Kind: Cached + Resource<DynamicType = ()> {}
+
+impl<K: Cached + Resource<DynamicType = ()>> Kind for K {}
 
 /// An object's namespace, which is empty if its kind has none, and its name.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -75,7 +74,7 @@ pub(crate) struct Unreadable {
     pub problem: String,
 }
 
-impl<K: Kind> Stored<K> {
+impl<K: Cached> Stored<K> {
     /// Resource versions of one kind are ordered; zero stands for one that is not a number.
     pub(crate) fn version(&self) -> u128 {
         self.meta().resource_version.as_deref().and_then(|it| it.parse().ok()).unwrap_or_default()
@@ -89,12 +88,15 @@ impl<K: Kind> Stored<K> {
     }
 }
 
-impl<'de, K: Kind> Deserialize<'de> for Stored<K> {
+impl<'de, K: Cached> Deserialize<'de> for Stored<K> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let mut object = Value::deserialize(deserializer)?;
         // These two are often larger than all the rest.
         if let Some(Value::Object(meta)) = object.get_mut("metadata") {
-            meta.remove("managedFields");
+            // An untyped object is one that we apply, and its owners show whether it has drifted.
+            if TypeId::of::<K>() != TypeId::of::<DynamicObject>() {
+                meta.remove("managedFields");
+            }
             if let Some(Value::Object(annotations)) = meta.get_mut("annotations") {
                 annotations.remove("kubectl.kubernetes.io/last-applied-configuration");
             }
@@ -109,24 +111,24 @@ impl<'de, K: Kind> Deserialize<'de> for Stored<K> {
     }
 }
 
-impl<K: Kind> Resource for Stored<K> {
-    type DynamicType = ();
+impl<K: Cached> Resource for Stored<K> {
+    type DynamicType = ApiResource;
     type Scope = DynamicResourceScope;
 
-    fn kind((): &()) -> Cow<'_, str> {
-        K::kind(&())
+    fn kind(resource: &ApiResource) -> Cow<'_, str> {
+        resource.kind.as_str().into()
     }
 
-    fn group((): &()) -> Cow<'_, str> {
-        K::group(&())
+    fn group(resource: &ApiResource) -> Cow<'_, str> {
+        resource.group.as_str().into()
     }
 
-    fn version((): &()) -> Cow<'_, str> {
-        K::version(&())
+    fn version(resource: &ApiResource) -> Cow<'_, str> {
+        resource.version.as_str().into()
     }
 
-    fn plural((): &()) -> Cow<'_, str> {
-        K::plural(&())
+    fn plural(resource: &ApiResource) -> Cow<'_, str> {
+        resource.plural.as_str().into()
     }
 
     fn meta(&self) -> &ObjectMeta {

@@ -1,7 +1,10 @@
 //! Calls that go to the apiserver and leave their reply in the cache.
 
+use std::convert::Infallible;
 use std::sync::Arc;
+use std::time::Duration;
 
+use kube::Resource;
 use kube::api::{
     DeleteParams, GetParams, ObjectMeta, Patch, PatchParams, PostParams, Preconditions,
 };
@@ -10,9 +13,11 @@ use plimsoll_core::{Failure, Impact};
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::{Cache, Key, Kind, Stored, readable};
+use super::{Cache, Cached, Key, Stored};
+use crate::Inputs;
 
-const FIELD_MANAGER: &str = "plimsoll";
+pub(crate) const FIELD_MANAGER: &str = "plimsoll";
+const LONGEST_BACKOFF: Duration = Duration::from_mins(1);
 
 /// Why a write did not happen.
 pub(crate) enum Unwritten {
@@ -30,6 +35,20 @@ impl From<Unwritten> for Failure {
     }
 }
 
+/// Why an apply did not happen.
+pub(crate) enum Refusal {
+    /// It would change a field that is fixed at creation.
+    Immutable(Failure),
+    Other(Failure),
+}
+
+impl Refusal {
+    pub(crate) fn into_failure(self) -> Failure {
+        let (Self::Immutable(failure) | Self::Other(failure)) = self;
+        failure
+    }
+}
+
 /// Classifies an answer from the apiserver.
 pub(crate) fn failure(error: &kube::Error) -> Failure {
     let cause = crate::error::cause(error);
@@ -42,13 +61,19 @@ pub(crate) fn failure(error: &kube::Error) -> Failure {
     }
 }
 
+/// A refusal may come from an admission policy, whose change no watch of ours would show.
+fn refused(error: &kube::Error) -> Failure {
+    Failure::Transient(failure(error).why().clone())
+}
+
 fn has_code(error: &kube::Error, codes: &[u16]) -> bool {
     matches!(error, kube::Error::Api(status) if codes.contains(&status.code))
 }
 
-impl<K: Kind> Cache<K> {
-    fn request(namespace: &str) -> Request {
-        Request::new(K::url_path(&(), Some(namespace).filter(|it| !it.is_empty())))
+impl<K: Cached> Cache<K> {
+    fn request(&self, namespace: &str) -> Request {
+        let namespace = Some(namespace).filter(|it| !it.is_empty());
+        Request::new(Stored::<K>::url_path(&self.0.resource, namespace))
     }
 
     async fn send(
@@ -63,11 +88,11 @@ impl<K: Kind> Cache<K> {
 
     async fn fetch_stored(&self, key: &Key) -> Result<Option<Stored<K>>, Failure> {
         let known = self.stored(key);
-        match self.send(Self::request(&key.namespace).get(&key.name, &GetParams::default())).await {
+        match self.send(self.request(&key.namespace).get(&key.name, &GetParams::default())).await {
             Ok(object) => Ok(Some(object)),
             Err(error) if has_code(&error, &[404]) => {
                 if let Some(known) = known {
-                    self.0.store.lock().found_gone(kube::Resource::meta(&known));
+                    self.0.store.lock().found_gone(known.meta());
                 }
                 Ok(None)
             }
@@ -77,7 +102,7 @@ impl<K: Kind> Cache<K> {
 
     /// Asks the apiserver, for when a decision must not rest on a cache that may lag.
     pub async fn fetch(&self, key: &Key) -> Result<Option<Arc<K>>, Failure> {
-        self.fetch_stored(key).await?.map(readable).transpose()
+        self.fetch_stored(key).await?.map(|it| self.readable(it)).transpose()
     }
 
     /// Creates an object, or returns the one that already has its name.
@@ -88,8 +113,8 @@ impl<K: Kind> Cache<K> {
         let key = Key::of(object.meta());
         let params = PostParams { field_manager: Some(FIELD_MANAGER.into()), dry_run: false };
         let body = serde_json::to_vec(object)?;
-        match self.send(Self::request(&key.namespace).create(&params, body)).await {
-            Ok(created) => readable(created),
+        match self.send(self.request(&key.namespace).create(&params, body)).await {
+            Ok(created) => self.readable(created),
             Err(error) if has_code(&error, &[409]) => {
                 self.fetch(&key).await?.ok_or_else(|| failure(&error))
             }
@@ -97,10 +122,61 @@ impl<K: Kind> Cache<K> {
         }
     }
 
+    /// Creates `object` whenever it is missing, for as long as it is polled.
+    pub async fn keep(&self, object: K) -> Infallible
+    where
+        K: Serialize,
+    {
+        let (inputs, key) = (Inputs::default(), Key::of(object.meta()));
+        let mut backoff = Duration::ZERO;
+        self.filled().await;
+        loop {
+            if matches!(self.get(&inputs, &key), Ok(None))
+                && let Err(failure) = self.create(&object).await
+            {
+                let (kind, error) = (&self.0.resource.kind, failure.why().message());
+                tracing::warn!(%kind, name = %key, error, "cannot create; will try again");
+                backoff = (backoff * 2).clamp(Duration::from_secs(1), LONGEST_BACKOFF);
+                tokio::time::sleep(backoff).await;
+            } else {
+                backoff = Duration::ZERO;
+                inputs.changed().await;
+            }
+        }
+    }
+
+    /// A server-side apply that wins every conflict.
+    pub(crate) async fn apply(&self, key: &Key, object: &Value) -> Result<Arc<K>, Refusal> {
+        let params = PatchParams::apply(FIELD_MANAGER).force();
+        let request = self.request(&key.namespace).patch(&key.name, &params, &Patch::Apply(object));
+        let error = match self.send(request).await {
+            Ok(applied) => return self.readable(applied).map_err(Refusal::Other),
+            Err(error) => error,
+        };
+        // The apiserver has no code of its own for this.
+        let cause = crate::error::cause(&error);
+        let fixed = ["field is immutable", "cannot change roleRef"].map(|it| cause.contains(it));
+        Err(match has_code(&error, &[422]) && fixed.contains(&true) {
+            true => Refusal::Immutable(refused(&error)),
+            false => Refusal::Other(refused(&error)),
+        })
+    }
+
+    /// Whether `object` could be created if its namesake were gone.
+    pub(crate) async fn rehearse_create(&self, key: &Key, object: &Value) -> Result<(), Failure> {
+        let params = PostParams { field_manager: Some(FIELD_MANAGER.into()), dry_run: true };
+        let request = self.request(&key.namespace).create(&params, serde_json::to_vec(object)?)?;
+        match self.0.client.request_text(request).await {
+            // Validation and admission come before the search for a namesake.
+            Err(error) if !has_code(&error, &[409]) => Err(refused(&error)),
+            _ => Ok(()),
+        }
+    }
+
     /// Applies a JSON merge patch to this very object, though perhaps to a newer version of it.
     pub async fn patch(&self, object: &K, mut patch: Value) -> Result<Arc<K>, Failure> {
         patch["metadata"]["uid"] = json!(object.meta().uid);
-        readable(self.send_patch(object.meta(), None, &patch).await?)
+        self.readable(self.send_patch(object.meta(), None, &patch).await?)
     }
 
     /// Applies a JSON merge patch only if the object is still at the version of `meta`.
@@ -121,7 +197,7 @@ impl<K: Kind> Cache<K> {
         patch: &Value,
     ) -> Result<Stored<K>, Unwritten> {
         let (key, patch) = (Key::of(meta), Patch::Merge(patch));
-        let (request, params) = (Self::request(&key.namespace), PatchParams::apply(FIELD_MANAGER));
+        let (request, params) = (self.request(&key.namespace), PatchParams::apply(FIELD_MANAGER));
         let request = match subresource {
             Some(name) => request.patch_subresource(name, &key.name, &params, &patch),
             None => request.patch(&key.name, &params, &patch),
@@ -132,7 +208,7 @@ impl<K: Kind> Cache<K> {
         };
         if has_code(&error, &[404, 409]) {
             let current = self.fetch_stored(&key).await.map_err(Unwritten::Failed)?;
-            let version = current.and_then(|it| kube::Resource::meta(&it).resource_version.clone());
+            let version = current.and_then(|it| it.meta().resource_version.clone());
             if version != meta.resource_version {
                 return Err(Unwritten::Outdated);
             }
@@ -145,7 +221,7 @@ impl<K: Kind> Cache<K> {
         let key = Key::of(object.meta());
         let uid = Preconditions { uid: object.meta().uid.clone(), resource_version: None };
         let params = DeleteParams::background().preconditions(uid);
-        let request = Self::request(&key.namespace).delete(&key.name, &params)?;
+        let request = self.request(&key.namespace).delete(&key.name, &params)?;
         match self.0.client.request_status::<Stored<K>>(request).await.map(|reply| reply.left()) {
             Ok(Some(terminating)) => self.0.store.lock().replied(terminating),
             Err(error) if !has_code(&error, &[404, 409]) => return Err(failure(&error)),

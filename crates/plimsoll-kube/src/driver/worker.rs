@@ -131,7 +131,7 @@ impl<R: Reconciler> Worker<R> {
                     serde_json::from_value(stored.clone()).unwrap_or_default();
                 // Whether it has run cannot be told, and Unknown is the answer that does no harm.
                 let mut pass = Pass::new(intent, generation, true);
-                pass.report(OBJECT, unreadable::<R::Object>(meta, &object.problem));
+                pass.report(OBJECT, unreadable(&R::Object::kind(&()), meta, &object.problem));
                 pass.cut_short();
                 let verdict = self.decide(&previous, &pass);
                 let patch = status::patch(

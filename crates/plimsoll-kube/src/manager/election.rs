@@ -14,25 +14,10 @@ use kube::{Api, Client, api::PostParams};
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 use tracing::{info, warn};
 
-use crate::{Error, error::cause};
+use crate::{Error, LeaseTiming, error::cause};
 
 /// A shutdown does not wait longer than this to hand over.
 const RELEASE_DEADLINE: Duration = Duration::from_secs(3);
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) struct Timing {
-    pub(super) lease_duration: Duration,
-    pub(super) renew_deadline: Duration,
-    pub(super) retry_period: Duration,
-}
-
-impl Timing {
-    pub(super) const USUAL: Self = Self {
-        lease_duration: Duration::from_secs(15),
-        renew_deadline: Duration::from_secs(10),
-        retry_period: Duration::from_secs(2),
-    };
-}
 
 /// Why one try did not take or renew the Lease.
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
@@ -70,7 +55,7 @@ pub(super) struct Candidate {
     namespace: String,
     name: String,
     identity: String,
-    timing: Timing,
+    timing: LeaseTiming,
     /// The Lease as last read or written.
     seen: Option<Lease>,
     rival: Option<Rival>,
@@ -89,7 +74,7 @@ impl Candidate {
         namespace: &str,
         name: &str,
         identity: &str,
-        timing: Timing,
+        timing: LeaseTiming,
     ) -> Self {
         Self {
             api: Api::namespaced(client, namespace),
@@ -249,7 +234,7 @@ impl Leader {
 
     /// Renews until that fails, and says why.
     async fn keep(&mut self) -> String {
-        let Timing { renew_deadline, retry_period, .. } = self.candidate.timing;
+        let LeaseTiming { renew_deadline, retry_period, .. } = self.candidate.timing;
         let mut last_failure = String::new();
         loop {
             let renewal = async {

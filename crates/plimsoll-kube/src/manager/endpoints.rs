@@ -40,7 +40,7 @@ impl<'a> Endpoints<'a> {
     pub(super) fn new(flags: &'a ServerFlags) -> Result<Self, Error> {
         Ok(Self {
             flags,
-            tls: Policy::new(flags.tls_min_version, &flags.tls_cipher_suites)?,
+            tls: Policy::new(flags.tls_min_version.unwrap_or_default(), &flags.tls_cipher_suites)?,
             ready: Arc::default(),
             stop: CancellationToken::new(),
             tasks: JoinSet::new(),

@@ -2,21 +2,20 @@
 
 use std::{path::PathBuf, time::Duration};
 
-use clap::ArgAction;
+use clap::{ArgAction, ValueEnum};
 
 use super::{
-    election::Timing,
     logs::LogFormat,
     tls::TlsVersion,
     values::{self, Address, GateNames, Listen, parse_duration, parse_namespace},
 };
-use crate::{ClusterFlags, Error, Install, Settings};
+use crate::{ClusterFlags, Error, Install, LeaseTiming, Settings};
 
 /// How the manager runs. Flatten it into a command, or build it with `Flags::try_parse_from`.
 #[derive(Clone, Debug, clap::Parser)]
 #[command(about = None, long_about = None, args_override_self = true)]
 pub struct Flags {
-    /// Handle only this namespace [default: all]
+    /// Handle only this namespace [default: all]; for cloud-controller alone, its operands' namespace
     #[arg(long, value_name = "NAME", value_parser = parse_namespace)]
     namespace: Option<String>,
 
@@ -74,17 +73,17 @@ pub(super) struct ElectionFlags {
     #[arg(default_value = "false", default_missing_value = "true")]
     pub(super) leader_elect: bool,
 
-    /// How long others wait for a silent leader
-    #[arg(long, value_name = "DURATION", default_value = "15s", value_parser = parse_duration)]
-    leader_elect_lease_duration: Duration,
+    /// How long others wait for a silent leader [default: the operator's]
+    #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
+    leader_elect_lease_duration: Option<Duration>,
 
-    /// How long a leader goes on without renewing
-    #[arg(long, value_name = "DURATION", default_value = "10s", value_parser = parse_duration)]
-    leader_elect_renew_deadline: Duration,
+    /// How long a leader goes on without renewing [default: the operator's]
+    #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
+    leader_elect_renew_deadline: Option<Duration>,
 
-    /// The pause between tries to take or renew the Lease
-    #[arg(long, value_name = "DURATION", default_value = "2s", value_parser = parse_duration)]
-    leader_elect_retry_period: Duration,
+    /// The pause between tries to take or renew the Lease [default: the operator's]
+    #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
+    leader_elect_retry_period: Option<Duration>,
 
     /// The Lease's namespace [default: the pod's, else the operator's usual one]
     #[arg(long, value_name = "NAME", value_parser = parse_namespace)]
@@ -105,6 +104,7 @@ pub(super) struct ServerFlags {
 
     /// Where /metrics is served; 0 for off
     #[arg(long, value_name = "ADDR", default_value = ":8443", value_parser = values::listen)]
+    #[arg(alias = "metrics-bind-address")]
     pub(super) diagnostics_address: Listen,
 
     /// Serve /metrics to anyone, over plain HTTP
@@ -125,9 +125,9 @@ pub(super) struct ServerFlags {
     #[arg(long, value_name = "DIR", default_value = crate::manifests::CERT_DIR)]
     pub(super) webhook_cert_dir: PathBuf,
 
-    /// The oldest TLS version that webhooks and metrics accept
-    #[arg(long, value_name = "VERSION", default_value = "VersionTLS12")]
-    pub(super) tls_min_version: TlsVersion,
+    /// The oldest TLS version that webhooks and metrics accept [default: VersionTLS12]
+    #[arg(long, value_name = "VERSION")]
+    pub(super) tls_min_version: Option<TlsVersion>,
 
     /// The TLS 1.2 cipher suites, by IANA name [default: all ECDHE suites with GCM or ChaCha20]
     #[arg(long, value_name = "NAME,...", value_delimiter = ',')]
@@ -150,6 +150,12 @@ impl Flags {
             watch_filter: given(&self.watch_filter).map(Into::into),
             sync_period: self.sync_period,
             failure_window: self.failure_window,
+            tls_min_version: (self.servers.tls_min_version)
+                .and_then(|version| Some(version.to_possible_value()?.get_name().into())),
+            tls_cipher_suites: (self.servers.tls_cipher_suites.iter())
+                .map(|name| name.trim().to_owned())
+                .filter(|name| !name.is_empty())
+                .collect(),
         }
     }
 
@@ -176,23 +182,29 @@ impl Flags {
 }
 
 impl ElectionFlags {
-    fn timing(&self) -> Timing {
-        Timing {
-            lease_duration: self.leader_elect_lease_duration,
-            renew_deadline: self.leader_elect_renew_deadline,
-            retry_period: self.leader_elect_retry_period,
-        }
+    pub(super) fn sets_timing(&self) -> bool {
+        self.leader_elect_lease_duration.is_some()
+            || self.leader_elect_renew_deadline.is_some()
+            || self.leader_elect_retry_period.is_some()
     }
 
     fn is_tuned(&self) -> bool {
-        self.timing() != Timing::USUAL
+        self.sets_timing()
             || given(&self.leader_elect_namespace).is_some()
             || given(&self.leader_elect_resource_name).is_some()
     }
 
     /// The timing of the election, if there is one.
-    pub(super) fn check(&self, operators: usize) -> Result<Option<Timing>, Error> {
-        let timing = self.timing();
+    pub(super) fn check(
+        &self,
+        usual: LeaseTiming,
+        operators: usize,
+    ) -> Result<Option<LeaseTiming>, Error> {
+        let timing = LeaseTiming {
+            lease_duration: self.leader_elect_lease_duration.unwrap_or(usual.lease_duration),
+            renew_deadline: self.leader_elect_renew_deadline.unwrap_or(usual.renew_deadline),
+            retry_period: self.leader_elect_retry_period.unwrap_or(usual.retry_period),
+        };
         let refusal = if !self.leader_elect {
             return Ok(None);
         } else if timing.lease_duration <= timing.renew_deadline {
@@ -215,6 +227,8 @@ impl ElectionFlags {
     pub(super) fn lease_name(&self, install: &Install, settings: &Settings) -> String {
         if let Some(name) = given(&self.leader_elect_resource_name) {
             return name.into();
+        } else if install.singleton {
+            return install.lease.clone();
         }
         // A label value may hold characters that a name may not.
         let filter = settings.watch_filter.as_deref().map(|value| format!("-{:016x}", fnv(value)));
@@ -261,7 +275,7 @@ mod tests {
             "--leader-elect --v=2 --diagnostics-address=127.0.0.1:8080 \
              --insecure-diagnostics=true --feature-gates=PriorityQueue=false",
         );
-        assert_eq!(flags.election.check(1), Ok(Some(Timing::USUAL)));
+        assert_eq!(flags.election.check(LeaseTiming::USUAL, 1), Ok(Some(LeaseTiming::USUAL)));
         assert!(flags.servers.insecure_diagnostics);
         assert!(flags.without_effect()[0].contains("PriorityQueue has no effect"));
         assert!(!parse("--leader-elect --leader-elect=false").election.leader_elect);
@@ -276,7 +290,14 @@ mod tests {
     #[test]
     fn timings_that_would_allow_two_leaders_are_refused() {
         let flags = parse("--leader-elect --leader-elect-renew-deadline=15s");
-        assert!(flags.election.check(1).unwrap_err().to_string().contains("must be longer"));
+        assert!(
+            flags
+                .election
+                .check(LeaseTiming::USUAL, 1)
+                .unwrap_err()
+                .to_string()
+                .contains("must be longer")
+        );
     }
 
     #[test]
@@ -290,5 +311,9 @@ mod tests {
         assert_eq!(name("--watch-filter=a"), "lease-af63dc4c8601ec8c");
         assert_eq!(name("--watch-filter=a --namespace=b"), "lease-af63dc4c8601ec8c.b");
         assert_eq!(name("--namespace=a --leader-elect-resource-name=mine"), "mine");
+
+        let singleton = Install { singleton: true, ..Install::new("system", "x-", "lease") };
+        let flags = parse("--namespace=a");
+        assert_eq!(flags.election.lease_name(&singleton, &flags.settings()), "lease");
     }
 }

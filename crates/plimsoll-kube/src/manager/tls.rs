@@ -25,8 +25,9 @@ use crate::Error;
 const MAX_PEM_MIB: u64 = 1;
 const RELOAD_PERIOD: Duration = Duration::from_secs(1);
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
 pub(super) enum TlsVersion {
+    #[default]
     #[value(name = "VersionTLS12")]
     Tls12,
     #[value(name = "VersionTLS13")]

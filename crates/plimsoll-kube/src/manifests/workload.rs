@@ -14,7 +14,11 @@ const ISSUER: &str = "selfsigned-issuer";
 const SECRET: &str = "webhook-service-cert";
 
 pub(super) fn objects(operator: &Operator, image: &str) -> Vec<Value> {
-    let mut objects = vec![deployment(operator, image)];
+    let mut deployment = deployment(operator, image);
+    if let Some(edit) = &operator.edit_deployment {
+        edit(&mut deployment);
+    }
+    let mut objects = vec![deployment];
     if !operator.webhooks.is_empty() {
         objects.push(service(&operator.install));
         objects.extend(certificate(&operator.install));

@@ -103,7 +103,7 @@ impl World {
     fn start(&self, name: &str) -> Process {
         let (link, shutdown) = (Arc::<Mutex<Link>>::default(), CancellationToken::new());
         let candidate =
-            Candidate::new(self.client(link.clone()), "ns", "lock", name, Timing::USUAL);
+            Candidate::new(self.client(link.clone()), "ns", "lock", name, LeaseTiming::USUAL);
         let (world, name, stop) = (self.clone(), name.to_owned(), shutdown.clone());
         let work = async move {
             let _term = world.begin_term(name);
