@@ -4,11 +4,13 @@ mod binaries;
 mod certificates;
 pub mod cluster_api;
 mod control_plane;
+mod kubelet;
 mod ports;
 mod tether;
 
 pub use certificates::CertificateAuthority;
 pub use control_plane::{AuditEntry, ControlPlane, WatchProxy};
+pub use kubelet::Kubelet;
 pub use ports::free_port;
 pub use tether::{ScratchDir, Tethered};
 

@@ -15,7 +15,8 @@ use super::{POLL, TIME_LIMIT, audit};
 use crate::binaries::Binaries;
 use crate::{CertificateAuthority, ScratchDir, Tethered, free_port};
 
-const CONTROLLERS: &str = "garbagecollector,namespace,serviceaccount,clusterrole-aggregation";
+const CONTROLLERS: &str = "garbagecollector,namespace,serviceaccount,clusterrole-aggregation,\
+                           deployment,replicaset,daemonset";
 
 pub(super) struct Components {
     /// Before `dir`, so that the processes are gone when their files are removed.

@@ -1,4 +1,5 @@
-//! A real Kubernetes control plane on loopback. It has no nodes, so pods never run.
+//! A real Kubernetes control plane on loopback. Pods stay pending unless a
+//! [`Kubelet`](crate::Kubelet) is started.
 
 mod access;
 mod apply;

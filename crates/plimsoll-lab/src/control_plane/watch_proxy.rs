@@ -1,4 +1,4 @@
-//! A way to the apiserver on which caches fall behind.
+//! A way to the apiserver on which caches fall behind and chosen requests fail.
 
 use std::io;
 use std::net::{Ipv4Addr, SocketAddr};
@@ -40,10 +40,13 @@ pub struct WatchProxy {
     _stop: DropGuard,
 }
 
+type Fault = Box<dyn Fn(&str, &str) -> bool + Send + Sync>;
+
 struct Upstream {
     http: reqwest::Client,
     url: String,
     delay: Mutex<Duration>,
+    fault: Mutex<Option<Fault>>,
     stopped: CancellationToken,
 }
 
@@ -59,6 +62,7 @@ impl WatchProxy {
             http,
             url: access.url(),
             delay: Mutex::default(),
+            fault: Mutex::default(),
             stopped: stopped.clone(),
         });
 
@@ -82,9 +86,32 @@ impl WatchProxy {
     pub fn set_delay(&self, delay: Duration) {
         *self.upstream.delay.lock() = delay.min(Duration::from_secs(86_400));
     }
+
+    /// From now on, answers 500 to each request whose method and path are `chosen`, without
+    /// passing it on. It replaces an earlier choice.
+    pub fn fail(&self, chosen: impl Fn(&str, &str) -> bool + Send + Sync + 'static) {
+        *self.upstream.fault.lock() = Some(Box::new(chosen));
+    }
+
+    /// Passes every request on again.
+    pub fn heal(&self) {
+        *self.upstream.fault.lock() = None;
+    }
 }
 
 async fn forward(State(upstream): State<Arc<Upstream>>, request: Request) -> Response {
+    let (method, path) = (request.method().as_str(), request.uri().path());
+    if upstream.fault.lock().as_ref().is_some_and(|chosen| chosen(method, path)) {
+        let status = serde_json::json!({
+            "apiVersion": "v1",
+            "kind": "Status",
+            "status": "Failure",
+            "code": 500,
+            "reason": "InternalError",
+            "message": "an internal error, injected by the lab",
+        });
+        return (StatusCode::INTERNAL_SERVER_ERROR, axum::Json(status)).into_response();
+    }
     match tokio::time::timeout(TIME_LIMIT, exchange(upstream, request)).await {
         Ok(Ok(response)) => response,
         Ok(Err(error)) => (StatusCode::BAD_GATEWAY, format!("{error:#}")).into_response(),
