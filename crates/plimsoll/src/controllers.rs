@@ -16,7 +16,7 @@ enum Controller {
     Openstack,
     #[value(hide = true)]
     Azure,
-    #[value(hide = true, name = "cloud-controller")]
+    #[value(name = "cloud-controller")]
     Cloud,
     #[value(hide = true)]
     Modules,
@@ -26,13 +26,14 @@ impl Controllers {
     pub(crate) fn operators(
         mut self,
         openstack: &plimsoll_openstack::Options,
+        cloud: &plimsoll_cloud_controller::Options,
     ) -> Result<Vec<Operator>> {
         self.controllers.sort();
         self.controllers.dedup();
         let build = |controller| match controller {
             Controller::Openstack => Ok(plimsoll_openstack::operator(openstack.clone())),
             Controller::Azure => not_built("azure"),
-            Controller::Cloud => not_built("cloud-controller"),
+            Controller::Cloud => Ok(plimsoll_cloud_controller::operator(cloud.clone())?),
             Controller::Modules => not_built("modules"),
         };
         self.controllers.into_iter().map(build).collect()
@@ -40,5 +41,5 @@ impl Controllers {
 }
 
 fn not_built(name: &str) -> Result<Operator> {
-    bail!("this version has no {name} operator; it offers --controllers openstack")
+    bail!("this version has no {name} operator; it offers --controllers openstack,cloud-controller")
 }

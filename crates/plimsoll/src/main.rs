@@ -8,7 +8,7 @@ mod run;
 mod sim;
 mod status;
 
-use std::{io::Write, process::ExitCode};
+use std::{ffi::OsString, io::Write, path::Path, process::ExitCode};
 
 use clap::{Parser, Subcommand};
 
@@ -25,7 +25,7 @@ enum Command {
     /// Run the operators
     Run(Box<run::Run>),
     /// Print what to install
-    Manifests(manifests::Manifests),
+    Manifests(Box<manifests::Manifests>),
     /// Show each cluster's objects, with the root cause of each problem
     Status(status::Status),
     /// Take a guided tour on this machine, with a real control plane and a simulated cloud
@@ -33,11 +33,26 @@ enum Command {
     /// Serve a simulated cloud that any client can use
     #[command(subcommand)]
     Sim(sim::Sim),
+    /// Add mounted credentials to an Azure cloud config, as the Azure operands' init container
+    #[command(name = INJECTOR)]
+    Injector(plimsoll_cloud_controller::Injector),
+}
+
+const INJECTOR: &str = "azure-config-credentials-injector";
+
+/// Pods that the predecessor made start the injector as a program of its own, so a link of that
+/// name stands for the subcommand.
+fn arguments() -> Vec<OsString> {
+    let mut arguments: Vec<_> = std::env::args_os().collect();
+    if arguments.first().is_some_and(|program| Path::new(program).ends_with(INJECTOR)) {
+        arguments.splice(..1, ["plimsoll".into(), INJECTOR.into()]);
+    }
+    arguments
 }
 
 #[tokio::main]
 async fn main() -> ExitCode {
-    let command = match Cli::try_parse() {
+    let command = match Cli::try_parse_from(arguments()) {
         Ok(cli) => cli.command,
         // clap would exit with 2, which here means "not ready".
         Err(usage) => {
@@ -51,6 +66,7 @@ async fn main() -> ExitCode {
         Command::Status(command) => command.execute().await,
         Command::Demo(command) => command.execute().await,
         Command::Sim(command) => command.execute().await,
+        Command::Injector(command) => command.run().map(|()| ExitCode::SUCCESS).map_err(Into::into),
     };
     result.unwrap_or_else(|error| {
         let _ = writeln!(std::io::stderr(), "error: {}", output::printable(&format!("{error:#}")));

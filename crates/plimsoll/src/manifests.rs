@@ -27,6 +27,9 @@ pub(crate) struct Manifests {
     /// The PEM certificate of the authority that signed those webhooks' certificate
     #[arg(long, value_name = "FILE", requires = "webhook_url")]
     webhook_ca: Option<PathBuf>,
+
+    #[command(flatten)]
+    cloud: plimsoll_cloud_controller::Options,
 }
 
 impl Manifests {
@@ -35,7 +38,7 @@ impl Manifests {
             Some((url, ca)) => Placement::outside(&url, &ca)?,
             None => Placement::in_cluster(&self.image)?,
         };
-        let operators = self.controllers.operators(&Default::default())?;
+        let operators = self.controllers.operators(&Default::default(), &self.cloud)?;
         let objects =
             operators.iter().flat_map(|operator| manifests::objects(operator, &placement));
         output::print(&to_yaml(objects)?)?;

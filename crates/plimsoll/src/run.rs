@@ -15,11 +15,13 @@ pub(crate) struct Run {
     manager: manager::Flags,
     #[command(flatten, next_help_heading = "OpenStack")]
     openstack: plimsoll_openstack::Options,
+    #[command(flatten)]
+    cloud: plimsoll_cloud_controller::Options,
 }
 
 impl Run {
     pub(crate) async fn execute(self) -> Result<ExitCode> {
-        let operators = self.controllers.operators(&self.openstack)?;
+        let operators = self.controllers.operators(&self.openstack, &self.cloud)?;
         manager::start_logs(&self.manager)?;
         let shutdown = manager::shutdown_on_signal()?;
         if let Err(error) = manager::run(&self.manager, operators, shutdown).await {

@@ -130,11 +130,13 @@ impl Status {
         }
     }
 
-    fn select(&self, forest: Vec<Node>) -> Vec<Node> {
-        match &self.object {
-            Some(selection) => selection.find(forest),
-            None => forest,
+    fn select(&self, mut forest: Vec<Node>) -> Vec<Node> {
+        if let Some(selection) = &self.object {
+            return selection.find(forest);
         }
+        // Whoever names a namespace is not asking about the cluster as a whole.
+        forest.retain(|root| self.namespace.is_none() || !root.namespace.is_empty());
+        forest
     }
 
     fn format(&self, trees: &[Node], nothing: &str) -> Result<String> {

@@ -38,9 +38,10 @@ pub(crate) struct Health {
 }
 
 impl Health {
-    pub(super) fn of(object: &DynamicObject) -> Self {
+    /// `ready_kind` is the API's word for `Ready`.
+    pub(super) fn of(object: &DynamicObject, ready_kind: &'static str) -> Self {
         let conditions = Conditions(object);
-        let ready = conditions.value("Ready");
+        let ready = conditions.value(ready_kind);
         let deleting = object.metadata.deletion_timestamp.is_some();
         // Pause comes first, as it holds up a deletion too.
         let state = if conditions.value("Paused") == Some(true) {
@@ -66,11 +67,16 @@ impl Health {
             match ready {
                 Some(true) => State::Ready,
                 Some(false) => State::NotReady,
-                None if conditions.current("Ready").is_some() => State::Unknown,
+                None if conditions.current(ready_kind).is_some() => State::Unknown,
                 None => State::Unexamined,
             }
         };
-        Self { state, ready, causes: conditions.causes(), notes: conditions.notes() }
+        Self {
+            state,
+            ready,
+            causes: conditions.causes(ready_kind),
+            notes: conditions.notes(ready_kind),
+        }
     }
 }
 
@@ -91,10 +97,10 @@ impl Conditions<'_> {
     }
 
     /// What `Ready` and the parts' conditions, such as `BastionReady`, say while they are True.
-    fn notes(&self) -> Vec<String> {
+    fn notes(&self, ready_kind: &str) -> Vec<String> {
         let is_well = |condition: &&Value| {
             condition["status"] == "True"
-                && condition["type"].as_str().is_some_and(|kind| kind.ends_with("Ready"))
+                && condition["type"].as_str().is_some_and(|kind| kind.ends_with(ready_kind))
         };
         let messages = self.all().filter(is_well).filter_map(|it| it["message"].as_str());
         let lines = messages.flat_map(str::lines).map(str::trim);
@@ -109,11 +115,11 @@ impl Conditions<'_> {
         }
     }
 
-    fn causes(&self) -> Vec<Cause> {
+    fn causes(&self, ready_kind: &'static str) -> Vec<Cause> {
         let mut causes = Vec::<Cause>::new();
-        for condition in ["Degraded", "Retrying", "Deleting", "Progressing", "Ready"] {
+        for condition in ["Degraded", "Retrying", "Deleting", "Progressing", ready_kind] {
             let is_true = self.value(condition) == Some(true);
-            let explains = if condition == "Ready" { !is_true } else { is_true };
+            let explains = if condition == ready_kind { !is_true } else { is_true };
             let message =
                 self.current(condition).filter(|_| explains).and_then(|c| c["message"].as_str());
             for line in message.unwrap_or_default().lines().map(str::trim) {

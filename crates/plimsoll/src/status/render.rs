@@ -23,7 +23,8 @@ pub(crate) fn text(trees: &[Node], style: Style) -> String {
 }
 
 fn title(node: &Node, is_root: bool) -> String {
-    let place = if is_root { format!(" in {}", node.namespace) } else { String::new() };
+    let is_placed = is_root && !node.namespace.is_empty();
+    let place = if is_placed { format!(" in {}", node.namespace) } else { String::new() };
     printable(&format!("{}/{}{place}", node.kind.name(), node.name))
 }
 

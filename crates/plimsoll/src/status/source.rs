@@ -34,22 +34,24 @@ impl Source {
         let mut kinds = Vec::new();
         for kind in Kind::ALL {
             let resource = kind.resource();
-            let api = match namespace {
+            let api = match namespace.filter(|_| kind != Kind::ClusterOperator) {
                 Some(namespace) => Api::namespaced_with(client.clone(), namespace, &resource),
                 None => Api::all_with(client.clone(), &resource),
             };
-            match api.list_metadata(&ListParams::default().limit(1)).await {
+            match api.list_metadata(&ListParams::default().limit(1).fields(kind.fields())).await {
                 Ok(_) => kinds.push((kind, resource, api)),
                 Err(kube::Error::Api(status)) if status.code == 404 => {}
-                // A Cluster is only a heading, so the right to read it is optional.
-                Err(kube::Error::Api(status)) if status.code == 403 && kind == Kind::Cluster => {}
+                // A Cluster is only a heading, and a ClusterOperator is not a tenant's to read.
+                Err(kube::Error::Api(status))
+                    if status.code == 403
+                        && matches!(kind, Kind::Cluster | Kind::ClusterOperator) => {}
                 Err(error) => return Err(unreadable(kind, error)),
             }
         }
         if kinds.iter().all(|(kind, ..)| *kind == Kind::Cluster) {
             bail!(
-                "the cluster serves no OpenStack kinds; apply the output of `plimsoll manifests \
-                 --controllers openstack`"
+                "the cluster serves no OpenStack kinds and no ClusterOperator; apply the output of \
+                 `plimsoll manifests`"
             );
         }
         Ok(Self { kinds })
@@ -58,7 +60,7 @@ impl Source {
     pub(crate) async fn snapshot(&self) -> Result<Vec<Node>> {
         let mut objects = Vec::new();
         for (kind, _, api) in &self.kinds {
-            let mut params = ListParams::default().limit(PAGE);
+            let mut params = ListParams::default().limit(PAGE).fields(kind.fields());
             loop {
                 let page = api.list(&params).await.map_err(|error| unreadable(*kind, error))?;
                 objects.extend(page.items.into_iter().map(|object| (*kind, object)));
@@ -76,7 +78,8 @@ impl Source {
         for (kind, resource, api) in self.kinds.clone() {
             let writer = Writer::new(resource);
             stores.push((kind, writer.as_reader()));
-            let events = watcher(api, watcher::Config::default()).default_backoff().reflect(writer);
+            let config = watcher::Config::default().fields(kind.fields());
+            let events = watcher(api, config).default_backoff().reflect(writer);
             watches.push(events.map(move |event| (kind, event)).boxed());
         }
         let events = stream::select_all(watches).ready_chunks(EVENTS_PER_CHANGE).boxed();

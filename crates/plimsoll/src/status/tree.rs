@@ -19,11 +19,18 @@ pub(crate) enum Kind {
     OpenStackCluster,
     OpenStackServer,
     OpenStackMachine,
+    /// Only the one that the cloud-controller operator reports on.
+    ClusterOperator,
 }
 
 impl Kind {
-    pub(super) const ALL: [Self; 4] =
-        [Self::Cluster, Self::OpenStackCluster, Self::OpenStackMachine, Self::OpenStackServer];
+    pub(super) const ALL: [Self; 5] = [
+        Self::Cluster,
+        Self::OpenStackCluster,
+        Self::OpenStackMachine,
+        Self::OpenStackServer,
+        Self::ClusterOperator,
+    ];
 
     pub(crate) fn name(self) -> &'static str {
         match self {
@@ -31,6 +38,7 @@ impl Kind {
             Self::OpenStackCluster => "OpenStackCluster",
             Self::OpenStackMachine => "OpenStackMachine",
             Self::OpenStackServer => "OpenStackServer",
+            Self::ClusterOperator => "ClusterOperator",
         }
     }
 
@@ -40,7 +48,13 @@ impl Kind {
             Self::OpenStackCluster => "osc",
             Self::OpenStackMachine => "osm",
             Self::OpenStackServer => "oss",
+            Self::ClusterOperator => "co",
         }
+    }
+
+    /// The field selector of the objects that are shown.
+    pub(super) fn fields(self) -> &'static str {
+        if self == Self::ClusterOperator { "metadata.name=cloud-controller-manager" } else { "" }
     }
 
     pub(crate) fn resource(self) -> ApiResource {
@@ -51,6 +65,7 @@ impl Kind {
     pub(super) fn group_version(self) -> (&'static str, &'static str) {
         match self {
             Self::Cluster => ("cluster.x-k8s.io", "v1beta2"),
+            Self::ClusterOperator => ("config.openshift.io", "v1"),
             Self::OpenStackServer => ("infrastructure.cluster.x-k8s.io", "v1alpha1"),
             _ => ("infrastructure.cluster.x-k8s.io", "v1beta2"),
         }
@@ -110,7 +125,8 @@ fn grow<'a>(
         let (object, children) = (objects.get(key)?, grow(Some(*key), objects, children));
         let health = match kind {
             Kind::Cluster => heading(object, &children),
-            _ => Health::of(object),
+            Kind::ClusterOperator => Health::of(object, "Available"),
+            _ => Health::of(object, "Ready"),
         };
         Some(Node { kind, namespace: namespace.into(), name: name.into(), health, children })
     };
@@ -192,7 +208,7 @@ impl<'a, 'b> Family<'a, 'b> {
             Some((namespace, kind, name?)).filter(|key| self.objects.contains_key(key))
         };
         match kind {
-            Kind::Cluster => None,
+            Kind::Cluster | Kind::ClusterOperator => None,
             Kind::OpenStackCluster => {
                 existing(Kind::Cluster, self.clusters.get(&(namespace, name)).copied())
             }

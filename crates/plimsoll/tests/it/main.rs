@@ -2,6 +2,7 @@
 #![cfg(test)]
 
 mod cli;
+mod cloud_controller;
 mod corners;
 mod demo;
 mod harness;

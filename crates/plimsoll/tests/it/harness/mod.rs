@@ -28,5 +28,6 @@ pub(crate) use cloud::{Cloud, Target};
 pub(crate) use namespace::{CREDENTIALS, Namespace, Role, merged};
 pub(crate) use object::{Kind, Object, Version};
 pub(crate) use operator::Operator;
+pub(crate) use plane::BACKGROUND;
 pub(crate) use wait::{eventually, holds_for, secs};
 pub(crate) use world::{Builder, World};

@@ -64,7 +64,7 @@ impl Deref for Version {
 }
 
 impl Version {
-    pub(super) fn of(object: &DynamicObject) -> Self {
+    pub(crate) fn of(object: &DynamicObject) -> Self {
         Self(json!(object))
     }
 

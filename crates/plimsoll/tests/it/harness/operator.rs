@@ -16,7 +16,8 @@ pub(super) fn plimsoll() -> Command {
 }
 
 pub(crate) struct Operator {
-    flags: Vec<String>,
+    controllers: &'static str,
+    flags: Mutex<Vec<String>>,
     metrics_port: u16,
     process: Mutex<Option<Tethered>>,
     dir: ScratchDir,
@@ -24,8 +25,19 @@ pub(crate) struct Operator {
 
 impl Operator {
     pub(super) fn new(flags: Vec<String>) -> Self {
+        Self::of("openstack", flags)
+    }
+
+    pub(crate) fn of(controllers: &'static str, flags: Vec<String>) -> Self {
         let (metrics_port, dir) = (free_port().unwrap(), ScratchDir::new().unwrap());
-        Self { flags, metrics_port, process: Mutex::default(), dir }
+        Self { controllers, flags: flags.into(), metrics_port, process: Mutex::default(), dir }
+    }
+
+    /// Takes effect at the next start.
+    pub(crate) fn set_flag(&self, name: &str, value: impl std::fmt::Display) {
+        let mut flags = self.flags.lock();
+        flags.retain(|flag| flag.split('=').next() != Some(name));
+        flags.push(format!("{name}={value}"));
     }
 
     /// Returns once the process is ready, which may be before its caches are full.
@@ -35,10 +47,10 @@ impl Operator {
         let log = File::options().create(true).append(true).open(self.dir.path().join("log"));
         let mut command = plimsoll();
         command
-            .args(["run", "--controllers=openstack", "--v=3", "--health-addr=0"])
+            .args(["run", "--controllers", self.controllers, "--v=3", "--health-addr=0"])
             .args(["--webhook-host=127.0.0.1", "--webhook-port=0", "--insecure-diagnostics"])
             .arg(format!("--diagnostics-address=127.0.0.1:{}", self.metrics_port))
-            .args(&self.flags)
+            .args(self.flags.lock().clone())
             .stderr(log.unwrap());
         *self.process.lock() = Some(Tethered::spawn(&mut command).unwrap());
         eventually("the operator to be ready", async || {
@@ -67,7 +79,7 @@ impl Operator {
     }
 
     /// Whether it ended without being asked to.
-    pub(super) fn has_died(&self) -> bool {
+    pub(crate) fn has_died(&self) -> bool {
         self.process.lock().as_mut().is_some_and(|it| it.try_wait().unwrap().is_some())
     }
 

@@ -12,7 +12,7 @@ use super::operator::{Operator, plimsoll};
 pub(super) const OPERATOR_USER: &str = "system:serviceaccount:capo-system:capo-manager";
 
 /// For work that must go on while a test's own runtime is held up by a `Drop`.
-pub(super) static BACKGROUND: LazyLock<Runtime> =
+pub(crate) static BACKGROUND: LazyLock<Runtime> =
     LazyLock::new(|| Builder::new_multi_thread().worker_threads(2).enable_all().build().unwrap());
 
 pub(super) struct Plane {

@@ -1,0 +1,5 @@
+//! The cloud-controller operator, with Kubernetes' own controllers rolling its operands out.
+
+mod harness;
+mod install;
+mod upkeep;
