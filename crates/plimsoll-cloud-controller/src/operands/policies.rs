@@ -71,8 +71,9 @@ impl Check {
                     "a cloud node manager may change only the node that its token is bound to",
                 );
                 let user = format!("system:serviceaccount:{namespace}:{NODE_MANAGER}");
+                // The predecessor's name, odd as it is: conditions merge by name and must all hold.
                 spec["matchConditions"] = json!([{
-                    "name": "from-the-node-manager",
+                    "name": "check-only-machine-config-daemon-requests",
                     "expression": format!("request.userInfo.username == '{user}'"),
                 }]);
                 spec
