@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
+use tokio::sync::OwnedMutexGuard;
 use tokio::time::Instant;
 
 use super::item::{Item, Scope};
@@ -59,11 +60,17 @@ type AnyShelf = Arc<dyn Any + Send + Sync>;
 #[derive(Default)]
 pub(crate) struct Inventory {
     shelves: Mutex<Recent<(TypeId, Scope), AnyShelf>>,
+    contested: Mutex<Recent<String, Arc<tokio::sync::Mutex<()>>>>,
     /// Features that the cloud has said it does not implement.
     pub(super) lacking: Mutex<HashSet<String>>,
 }
 
 impl Inventory {
+    pub(super) async fn reserve(&self, name: &str) -> OwnedMutexGuard<()> {
+        let lock = self.contested.lock().get_or(name.into(), Arc::default);
+        lock.lock_owned().await
+    }
+
     pub(crate) fn shelf<T: Item>(&self, scope: &Scope) -> Arc<Shelf<T>> {
         let key = (TypeId::of::<T>(), scope.clone());
         let shelf = self.shelves.lock().get_or(key, || Arc::new(Shelf::<T>::default()));

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use plimsoll_core::Failure;
+use tokio::sync::OwnedMutexGuard;
 use tokio::time::Instant;
 
 use super::inventory::Inventory;
@@ -61,6 +62,11 @@ impl Reader {
     /// them did not write to our shelves.
     pub(crate) fn read_since_arrival(&mut self) {
         self.begun_after = self.begun_after.max(Some(self.changed_at));
+    }
+
+    /// Keeps other passes from something that several objects compete for, until dropped.
+    pub(crate) async fn reserve(&self, name: &str) -> OwnedMutexGuard<()> {
+        self.inventory.reserve(name).await
     }
 
     pub(crate) fn project(&self) -> &Project {

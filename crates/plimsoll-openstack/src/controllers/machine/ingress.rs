@@ -134,6 +134,8 @@ impl Ingress<'_> {
             return Ok(());
         }
         let (want, Some((port, _))) = self.port()? else { return Ok(()) };
+        // Else two machines could find it free and both take it, and neither know who won.
+        let _reserved = cloud.reserve(address).await;
         let mut graph = Graph::default();
         let turn = graph.add(part, want, &[], Turn { address, port });
         graph.run(&access.cloud, &mut cx.pass).await;

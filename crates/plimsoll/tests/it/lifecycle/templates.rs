@@ -115,6 +115,12 @@ async fn without_a_load_balancer(builder: Builder, template: &str) {
     assert!(first.starts_with("cp-"), "{first} has the API's address");
     assert_eq!(addresses(&machine(&world, &first).await, "ExternalIP"), set([host]));
 
+    if !world.cloud.is_real() {
+        let mut writes = world.cloud.writes();
+        writes.retain(|call| call.body["floatingip"]["port_id"].is_string());
+        assert_eq!(writes.len(), 1, "the address was taken more than once: {writes:#?}");
+    }
+
     world.delete_machine(&first).await;
     eventually("the address to move on", async || holder().await.as_deref() == Some(heir)).await;
     tear_down(&world).await;
