@@ -5,6 +5,7 @@ mod cli;
 mod cloud_controller;
 mod corners;
 mod demo;
+mod faults;
 mod harness;
 mod lifecycle;
 mod program;

@@ -42,6 +42,11 @@ impl Operator {
 
     /// Returns once the process is ready, which may be before its caches are full.
     pub(crate) async fn start(&self) {
+        self.start_with(&[]).await;
+    }
+
+    /// The same, with these environment variables.
+    pub(crate) async fn start_with(&self, variables: &[(&str, &str)]) {
         assert!(self.process.lock().is_none(), "the operator is running already");
         let earlier = self.log().len();
         let log = File::options().create(true).append(true).open(self.dir.path().join("log"));
@@ -51,6 +56,7 @@ impl Operator {
             .args(["--webhook-host=127.0.0.1", "--webhook-port=0", "--insecure-diagnostics"])
             .arg(format!("--diagnostics-address=127.0.0.1:{}", self.metrics_port))
             .args(self.flags.lock().clone())
+            .envs(variables.iter().copied())
             .stderr(log.unwrap());
         *self.process.lock() = Some(Tethered::spawn(&mut command).unwrap());
         eventually("the operator to be ready", async || {

@@ -29,7 +29,7 @@ impl Plane {
         SHARED.get_or_init(Self::install).await
     }
 
-    async fn install() -> Self {
+    pub(super) async fn install() -> Self {
         let control = ControlPlane::start().await.unwrap();
         let (certificates, port) = (ScratchDir::new().unwrap(), free_port().unwrap());
         let dir = certificates.path();

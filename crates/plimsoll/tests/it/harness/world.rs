@@ -31,6 +31,7 @@ pub(crate) struct Builder {
     failure_window: Duration,
     namespaces: usize,
     watch_proxy: bool,
+    own_plane: bool,
 }
 
 impl Builder {
@@ -76,6 +77,11 @@ impl Builder {
         Self { watch_proxy: true, ..self }
     }
 
+    /// For a test that changes the CRDs. That control plane runs until all tests have ended.
+    pub(crate) fn own_control_plane(self) -> Self {
+        Self { own_plane: true, ..self }
+    }
+
     pub(crate) async fn start(self) -> World {
         let world = self.without_operator().await;
         world.operator.start().await;
@@ -84,7 +90,10 @@ impl Builder {
 
     /// Leaves it to the test to start the operator.
     pub(crate) async fn without_operator(mut self) -> World {
-        let plane = Plane::shared().await;
+        let plane: &Plane = match self.own_plane {
+            true => Box::leak(Box::new(Plane::install().await)),
+            false => Plane::shared().await,
+        };
         let control_plane = &plane.control;
         let cloud = Cloud::open(self.target).await;
         let witness = Witness::new(self.failure_window);
@@ -162,6 +171,7 @@ impl World {
             failure_window: USUAL_WINDOW,
             namespaces: 1,
             watch_proxy: false,
+            own_plane: false,
         }
     }
 

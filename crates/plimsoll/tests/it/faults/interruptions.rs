@@ -1,0 +1,146 @@
+//! However a create is cut short, each resource exists once, and none is left after deletion.
+
+use std::collections::BTreeMap;
+
+use plimsoll_lab::openstack::Service::{self, Compute, LoadBalancer, Network, Volume};
+use plimsoll_lab::openstack::{Effect, Injected};
+use serde_json::json;
+
+use super::support::*;
+use crate::harness::{Version, World, eventually, holds_for, merged, secs};
+
+const TAG: &str = "team-a";
+
+/// Each collection that is created in, and whether its resources bear the cluster's tags.
+const COLLECTIONS: [(Service, &str, bool); 14] = [
+    (Network, "/v2.0/networks", true),
+    (Network, "/v2.0/subnets", true),
+    (Network, "/v2.0/routers", true),
+    (Network, "/v2.0/floatingips", true),
+    (Network, "/v2.0/security-groups", true),
+    (Network, "/v2.0/security-group-rules", false),
+    (Network, "/v2.0/ports", true),
+    (Volume, "/volumes", false),
+    (Compute, "/servers", true),
+    (LoadBalancer, "/v2.0/lbaas/loadbalancers", true),
+    (LoadBalancer, "/v2.0/lbaas/listeners", true),
+    (LoadBalancer, "/v2.0/lbaas/pools", true),
+    (LoadBalancer, "/v2.0/lbaas/healthmonitors", false),
+    (LoadBalancer, "/v2.0/lbaas/pools/*/members", false),
+];
+
+/// Hits the first create of each kind, and applies a cluster that needs them all.
+async fn build_under(world: &World, effect: Effect) -> (Demo, Vec<Injected>) {
+    let creates = COLLECTIONS.map(|(service, path, _)| (service, "POST", path));
+    let calls = creates.into_iter().chain([(Network, "PUT", "*/add_router_interface")]);
+    let faults = calls.map(|call| once(world, call, effect)).collect();
+    let spec = merged(with_balancer(), json!({"tags": [TAG]}));
+    (Demo::apply(world, spec, with_root_volume()).await, faults)
+}
+
+async fn has_one_of_each(world: &World) -> bool {
+    let mut counts = BTreeMap::new();
+    for item in world.cloud.added().await {
+        // The cloud makes ports of its own, for the router and the load balancer.
+        if item.kind != "security-group-rule" && (item.kind != "port" || item.name == "demo-0-0") {
+            *counts.entry(item.kind).or_insert(0) += 1;
+        }
+    }
+    println!("{counts:?}");
+    counts.remove("security-group") == Some(2)
+        && counts.len() == 12
+        && counts.values().all(|count| *count == 1)
+}
+
+async fn assert_whole_and_then_gone(world: &World, faults: &[Injected]) {
+    world.all_ready().await;
+    assert!(faults.iter().all(|fault| fault.hits() == 1), "a create was never sent");
+    assert!(has_one_of_each(world).await);
+    for (service, path, _) in COLLECTIONS.into_iter().filter(|(.., tagged)| *tagged) {
+        let path = if service == Compute { "/servers/detail" } else { path };
+        let tagged = world.cloud.list(service, &format!("{path}?tags={TAG}")).await;
+        assert_eq!(tagged.len(), if path.ends_with("groups") { 2 } else { 1 }, "{path}");
+    }
+    delete_demo(world).await;
+}
+
+#[tokio::test]
+async fn p_7_a_kill_after_each_kind_of_create_leaves_one_of_each() {
+    let world = World::start().await;
+    let (_, faults) = build_under(&world, Effect::WorkThenHang).await;
+    let mut ahead = faults.clone();
+    while !ahead.is_empty() {
+        eventually("the next create", async || ahead.iter().any(|fault| fault.hits() > 0)).await;
+        world.operator.kill();
+        ahead.retain(|fault| fault.hits() == 0);
+        world.operator.start().await;
+    }
+    assert_whole_and_then_gone(&world, &faults).await;
+}
+
+#[tokio::test]
+async fn p_7_a_kill_after_a_create_leaks_nothing_if_deletion_comes_next() {
+    let world = World::start().await;
+    for (service, path) in
+        [(Network, "/v2.0/floatingips"), (Volume, "/volumes"), (Compute, "/servers")]
+    {
+        let fault = once(&world, (service, "POST", path), Effect::WorkThenHang);
+        let demo = Demo::apply(&world, json!({}), with_root_volume()).await;
+        until_hit(&fault, 1).await;
+        world.operator.kill();
+        demo.machine.delete().await;
+        demo.cluster.delete().await;
+        world.operator.start().await;
+        demo.cluster.gone().await;
+        delete_demo(&world).await;
+    }
+}
+
+#[tokio::test]
+async fn p_7_a_lost_reply_to_each_kind_of_create_leaves_one_of_each() {
+    let world = World::start().await;
+    let (_, faults) = build_under(&world, Effect::LoseReply).await;
+    assert_whole_and_then_gone(&world, &faults).await;
+}
+
+#[tokio::test]
+async fn p_7_the_duplicate_from_a_create_that_lands_late_is_removed() {
+    let (world, delay) = (watchful_world().await, secs(6));
+    let (demo, faults) = build_under(&world, Effect::WorkLate(delay)).await;
+    let server = demo.machine.ready().await.at("status.instanceID").clone();
+    let is_kept = |it: &Version| *it.at("status.instanceID") == server;
+    demo.machine.stays(delay, "it keeps its server", is_kept).await;
+    eventually("the duplicates to go", async || has_one_of_each(&world).await).await;
+    assert_whole_and_then_gone(&world, &faults).await;
+}
+
+#[tokio::test]
+async fn p_7_a_create_that_lands_after_deletion_began_is_not_leaked() {
+    let (world, delay) = (World::start().await, secs(4));
+    let fault = once(&world, (Network, "POST", "/v2.0/floatingips"), Effect::WorkLate(delay));
+    world.cluster("demo", json!({})).await;
+    until_hit(&fault, 1).await;
+    world.delete_cluster("demo").await;
+    holds_for(delay, "nothing is left", async || world.cloud.added().await.is_empty()).await;
+}
+
+#[tokio::test]
+async fn rt_1_a_cache_that_lags_brings_no_second_server_and_no_older_status() {
+    let world = World::builder().watch_proxy().sync_period(secs(1)).start().await;
+    let not_yet = unavailable(&world, Compute, "POST", "/servers");
+    let demo = Demo::apply(&world, json!({}), json!({})).await;
+    until_hit(&not_yet, 1).await;
+    world.delay_watches(secs(5));
+    not_yet.clear();
+
+    let id = demo.server.ready().await.at("status.instanceID").clone();
+    demo.server.stays(secs(6), "it is ready", Version::is_settled).await;
+    assert_eq!(only(&world, "server").await.id, id);
+    assert_eq!(calls(&world, "POST", "/servers").len(), not_yet.hits() + 1);
+    for object in [&demo.server, &demo.machine] {
+        let mut ids: Vec<_> =
+            object.history().await.iter().map(|it| it.at("status.instanceID").clone()).collect();
+        ids.dedup();
+        assert_eq!(ids, [json!(null), id.clone()]);
+    }
+}
