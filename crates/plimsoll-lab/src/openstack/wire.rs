@@ -70,11 +70,13 @@ pub(super) struct Refusal {
     /// Neutron's `type`; the other services have none.
     kind: Option<String>,
     pub message: String,
+    /// It comes from the web framework under the service, which has its own format.
+    unrouted: bool,
 }
 
 impl Refusal {
     pub(super) fn new(status: u16, message: impl Into<String>) -> Self {
-        Self { status, kind: None, message: message.into() }
+        Self { status, kind: None, message: message.into(), unrouted: false }
     }
 
     pub(super) fn typed(status: u16, kind: &str, message: impl Into<String>) -> Self {
@@ -86,7 +88,7 @@ impl Refusal {
     }
 
     pub(super) fn no_route() -> Self {
-        Self::new(404, "The resource could not be found.")
+        Self { unrouted: true, ..Self::new(404, "The resource could not be found.") }
     }
 
     pub(super) fn title(status: u16) -> &'static str {
@@ -95,7 +97,7 @@ impl Refusal {
     }
 
     pub(super) fn into_reply(self, service: Service) -> Reply {
-        let Self { status, kind, message } = self;
+        let Self { status, kind, message, unrouted } = self;
         let title = Self::title(status);
         // Keystone's middleware answers for every service when a token is bad.
         let speaker = if status == 401 { Service::Identity } else { service };
@@ -107,7 +109,7 @@ impl Refusal {
                 let kind = kind.unwrap_or_else(|| format!("HTTP{}", title.replace(' ', "")));
                 json!({"NeutronError": {"type": kind, "message": message, "detail": ""}})
             }
-            Service::Compute | Service::Volume => {
+            Service::Compute | Service::Volume if !unrouted => {
                 let name = match status {
                     400 => "badRequest",
                     403 => "forbidden",
@@ -119,11 +121,14 @@ impl Refusal {
                 };
                 json!({name: {"code": status, "message": message}})
             }
-            Service::Image => json!({
+            Service::Compute | Service::Volume | Service::Image => json!({
                 "message": format!("{message}<br /><br />\n\n\n"),
                 "code": format!("{status} {title}"),
                 "title": title,
             }),
+            Service::LoadBalancer if unrouted => {
+                json!({"code": status, "title": title, "description": ""})
+            }
             Service::LoadBalancer => json!({
                 "faultcode": if status < 500 { "Client" } else { "Server" },
                 "faultstring": message,

@@ -47,18 +47,6 @@ async fn a_token_that_was_issued_elsewhere_is_used_as_it_is() {
     permanent(with_token("expired").project().await, "OpenStackAuthenticationFailed");
 }
 
-/// Not part of [`conforms`]: the simulator words such a 404 as it does a missing resource.
-#[tokio::test]
-async fn a_url_that_a_service_does_not_route_is_no_proof_of_absence() {
-    let Some(credentials) = real_cloud() else { return };
-    let session = open(&credentials);
-    for service in Service::ALL {
-        if session.offers(service).await.unwrap() {
-            transient(session.get(service, &["unrouted", NO_SUCH_ID]).await, "CloudUnavailable");
-        }
-    }
-}
-
 #[derive(Debug, PartialEq, Deserialize)]
 struct Identified {
     id: String,
@@ -88,6 +76,8 @@ pub(super) async fn conforms(credentials: &Credentials) {
             let path = [path, &[id]].concat();
             assert_eq!(session.get(service, &path).await, Ok(None), "{service} {id:?}");
         }
+        // A URL that the service does not route is no proof of absence.
+        transient(session.get(service, &["unrouted", NO_SUCH_ID]).await, "CloudUnavailable");
         if service != Image {
             let path = [path, &[NO_SUCH_ID]].concat();
             assert_eq!(session.send(service, Method::DELETE, &path, &[], None).await, Ok(None));
