@@ -1,13 +1,10 @@
 //! Objects that are paused, moved, made again, or unreadable.
 
-use k8s_openapi::api::admissionregistration::v1::ValidatingWebhookConfiguration;
-use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
-use kube::Api;
 use kube::api::{DeleteParams, Patch, Preconditions};
 use plimsoll_core::Truth::{False, True};
 use plimsoll_core::condition::{DEGRADED, PAUSED, READY, RETRYING};
 use plimsoll_lab::openstack::Service::Network;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::support::*;
 use crate::harness::{Kind, Object, Version, World, eventually, holds_for, merged, secs};
@@ -120,29 +117,22 @@ async fn rt_2_a_namesake_inherits_neither_window_nor_backoff() {
     delete_demo(&world).await;
 }
 
-/// Lets `spec.tags` of an OpenStackCluster be anything, as an older schema might have.
-async fn loosen_schema(world: &World) {
-    let webhooks = Api::<ValidatingWebhookConfiguration>::all(world.client.clone());
-    webhooks.delete_collection(&Default::default(), &Default::default()).await.unwrap();
-    let crds = Api::<CustomResourceDefinition>::all(world.client.clone());
-    let name = "openstackclusters.infrastructure.cluster.x-k8s.io";
-    let mut crd = json!(crds.get(name).await.unwrap());
-    for version in crd["spec"]["versions"].as_array_mut().unwrap() {
+/// Lets `spec.tags` of an OpenStackCluster be anything, as an older release might have.
+fn loosen_schema(manifests: &str) -> String {
+    let mut documents: Vec<Value> = serde_saphyr::from_multiple(manifests).unwrap();
+    documents.retain(|it| it["kind"] != "ValidatingWebhookConfiguration");
+    let crd = documents.iter_mut().find(|it| it["spec"]["names"]["kind"] == "OpenStackCluster");
+    for version in crd.unwrap()["spec"]["versions"].as_array_mut().unwrap() {
         version["schema"]["openAPIV3Schema"]["properties"]["spec"]["properties"]["tags"] =
             json!({"x-kubernetes-preserve-unknown-fields": true});
     }
-    crds.patch(name, &Default::default(), &Patch::Merge(crd)).await.unwrap();
+    documents.iter().map(Value::to_string).collect::<Vec<_>>().join("\n---\n")
 }
 
 #[tokio::test]
 async fn rt_3_an_object_that_cannot_be_decoded_is_named_and_hides_no_other() {
-    let world = World::builder().own_control_plane().start().await;
-    loosen_schema(&world).await;
-    let spec = json!({"tags": {"team": "a"}});
-    let body = json!({"spec": world.cluster_spec(spec.clone())});
-    let store = async || world.try_apply(Kind::OpenStackCluster, "bad", body.clone()).await.is_ok();
-    eventually("the looser schema to be served", store).await;
-    let bad = world.cluster("bad", spec).await;
+    let world = World::builder().own_control_plane(loosen_schema).start().await;
+    let bad = world.cluster("bad", json!({"tags": {"team": "a"}})).await;
     let good = [world.cluster("a", json!({})).await, world.cluster("z", json!({})).await];
 
     let seen = until_degraded_by(&bad, "spec.tags").await;

@@ -63,8 +63,6 @@ async fn p_16_edited_tags_reach_the_cloud_and_a_refusal_names_its_field() {
     let demo = Demo::ready(&world, json!({"tags": ["kept", "old"]})).await;
     let network = format!("/v2.0/networks/{}/tags", only(&world, "network").await.id);
     world.cloud.update(Network, &network, json!({"tags": ["kept", "old", "policy"]})).await;
-    // Reads from just before an edit are trusted, so the policy's tag must be older than that.
-    tokio::time::sleep(secs(5)).await;
     demo.cluster.patch(json!({"spec": {"tags": ["kept", "new"]}})).await;
 
     let neutron = ["networks", "subnets", "routers", "floatingips", "security-groups", "ports"];
@@ -109,6 +107,23 @@ async fn os_2_a_missing_image_is_named_and_its_upload_is_enough() {
     world.all_ready().await;
     let [server] = world.cloud.list(Compute, "/servers/detail").await.try_into().unwrap();
     assert_eq!(server["image"]["id"], image);
+}
+
+#[tokio::test]
+async fn a_wait_that_is_over_is_not_shown_beside_a_later_failure() {
+    let world = World::start().await;
+    let spec = world.cluster_spec(json!({"identityRef": {"name": "absent"}}));
+    let cluster = world.apply(Kind::OpenStackCluster, "demo", json!({"spec": spec})).await;
+    let spec = world.machine_spec(json!({}));
+    let machine = world.apply(Kind::OpenStackMachine, "demo-0", json!({"spec": spec})).await;
+    for object in [&cluster, &machine] {
+        until_says(object, READY, False, "infrastructureRef").await;
+    }
+    Demo::apply(&world, json!({"identityRef": {"name": "absent"}}), json!({})).await;
+    for object in [&cluster, &machine] {
+        let seen = until_degraded_by(object, "absent").await;
+        assert!(!seen["status"].to_string().contains("infrastructureRef"), "{:#}", *seen);
+    }
 }
 
 #[tokio::test]

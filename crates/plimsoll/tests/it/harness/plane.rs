@@ -15,6 +15,8 @@ pub(super) const OPERATOR_USER: &str = "system:serviceaccount:capo-system:capo-m
 pub(crate) static BACKGROUND: LazyLock<Runtime> =
     LazyLock::new(|| Builder::new_multi_thread().worker_threads(2).enable_all().build().unwrap());
 
+pub(super) type Edit = fn(&str) -> String;
+
 pub(super) struct Plane {
     pub control: ControlPlane,
     /// Has only the rights that the manifests grant.
@@ -26,10 +28,10 @@ pub(super) struct Plane {
 impl Plane {
     pub(super) async fn shared() -> &'static Self {
         static SHARED: OnceCell<Plane> = OnceCell::const_new();
-        SHARED.get_or_init(Self::install).await
+        SHARED.get_or_init(|| Self::install(str::to_owned)).await
     }
 
-    pub(super) async fn install() -> Self {
+    pub(super) async fn install(edit_manifests: Edit) -> Self {
         let control = ControlPlane::start().await.unwrap();
         let (certificates, port) = (ScratchDir::new().unwrap(), free_port().unwrap());
         let dir = certificates.path();
@@ -43,7 +45,7 @@ impl Plane {
             .unwrap();
         assert!(manifests.status.success(), "{}", String::from_utf8_lossy(&manifests.stderr));
         control.apply(cluster_api::CRDS).await.unwrap();
-        control.apply(str::from_utf8(&manifests.stdout).unwrap()).await.unwrap();
+        control.apply(&edit_manifests(str::from_utf8(&manifests.stdout).unwrap())).await.unwrap();
 
         let operator_kubeconfig =
             control.service_account_kubeconfig("capo-system", "capo-manager").await.unwrap();

@@ -16,7 +16,7 @@ use super::cloud::{Cloud, Target};
 use super::namespace::{CREDENTIALS, Namespace};
 use super::object::Kind;
 use super::operator::Operator;
-use super::plane::{BACKGROUND, Plane};
+use super::plane::{BACKGROUND, Edit, Plane};
 use super::wait::{eventually, secs};
 use super::witness::Witness;
 
@@ -31,7 +31,7 @@ pub(crate) struct Builder {
     failure_window: Duration,
     namespaces: usize,
     watch_proxy: bool,
-    own_plane: bool,
+    own_manifests: Option<Edit>,
 }
 
 impl Builder {
@@ -77,9 +77,9 @@ impl Builder {
         Self { watch_proxy: true, ..self }
     }
 
-    /// For a test that changes the CRDs. That control plane runs until all tests have ended.
-    pub(crate) fn own_control_plane(self) -> Self {
-        Self { own_plane: true, ..self }
+    /// Installs edited manifests on a control plane of its own, which runs until all tests end.
+    pub(crate) fn own_control_plane(self, edit: Edit) -> Self {
+        Self { own_manifests: Some(edit), ..self }
     }
 
     pub(crate) async fn start(self) -> World {
@@ -90,9 +90,9 @@ impl Builder {
 
     /// Leaves it to the test to start the operator.
     pub(crate) async fn without_operator(mut self) -> World {
-        let plane: &Plane = match self.own_plane {
-            true => Box::leak(Box::new(Plane::install().await)),
-            false => Plane::shared().await,
+        let plane: &Plane = match self.own_manifests {
+            Some(edit) => Box::leak(Box::new(Plane::install(edit).await)),
+            None => Plane::shared().await,
         };
         let control_plane = &plane.control;
         let cloud = Cloud::open(self.target).await;
@@ -171,7 +171,7 @@ impl World {
             failure_window: USUAL_WINDOW,
             namespaces: 1,
             watch_proxy: false,
-            own_plane: false,
+            own_manifests: None,
         }
     }
 
