@@ -1,7 +1,9 @@
 //! A server's root volume, until Nova takes it over.
 
 use std::sync::Arc;
+use std::time::Duration;
 
+use jiff::civil::DateTime;
 use plimsoll_core::graph::{Handle, Resource};
 use plimsoll_core::{Failure, Wait};
 use serde_json::json;
@@ -10,6 +12,9 @@ use super::{Claim, Move, Owned};
 use crate::api::{self, VolumeZoneSource, non_empty};
 use crate::client::Service;
 use crate::cloud::{Call, Image, Item, MARK_KEY, OpenStack, RECHECK, Reader, Volume};
+
+/// How long after its retry a create that got no answer may still be carried out.
+pub(crate) const LATEST_ARRIVAL: Duration = Duration::from_mins(10);
 
 pub(crate) struct RootVolume<'a> {
     pub claim: Claim,
@@ -76,5 +81,32 @@ impl Resource<OpenStack> for RootVolume<'_> {
             return volume.delete_duplicate().map_or(Move::Settled, Move::Send);
         }
         volume.delete()
+    }
+}
+
+/// A second root volume, from a create that was carried out after the server had got the first.
+pub(crate) struct Latecomer(pub Claim);
+
+impl Resource<OpenStack> for Latecomer {
+    type Found = Arc<Volume>;
+
+    /// A restored backup bears the mark too, so the two must also be of an age.
+    async fn observe(&self, cloud: &Reader) -> Result<Option<Self::Found>, Failure> {
+        let mut marked = cloud.matching::<Volume>(&[&self.0.mark]).await?;
+        marked.retain(|volume| volume.mark() == Some(&self.0.mark));
+        let made = |volume: &Volume| volume.created_at.parse::<DateTime>().ok();
+        let root = marked.iter().find(|it| it.status == "in-use").and_then(|it| made(it));
+        Ok(marked.into_iter().find(|volume| {
+            let gap = root.zip(made(volume)).map(|(a, b)| a.duration_since(b).unsigned_abs());
+            volume.status == "available" && gap.is_some_and(|gap| gap < LATEST_ARRIVAL)
+        }))
+    }
+
+    fn converge(&self, _: Option<&Self::Found>) -> Result<Move, Failure> {
+        Ok(Move::Settled)
+    }
+
+    fn remove(&self, volume: &Self::Found) -> Move {
+        Move::Send(Call::delete(&**volume))
     }
 }

@@ -9,7 +9,7 @@ use kube::api::ObjectMeta;
 use kube::{Resource, ResourceExt};
 use plimsoll_core::condition::{READY, is_true};
 use plimsoll_core::graph::Want;
-use plimsoll_core::{Condition, Part, Verdict};
+use plimsoll_core::{Condition, Intent, Part, Pass, Verdict};
 use plimsoll_kube::{Context, Gate, Inputs, Key, Reconciler, Stopped, cluster_api, conditions};
 
 use super::Shared;
@@ -21,7 +21,7 @@ use crate::api::{
 use crate::resources::lookup::Lookup;
 use crate::resources::port::{PortClaim, ServerPort};
 use crate::resources::server::{Ingredients, Instance, ServerClaim};
-use crate::resources::volume::RootVolume;
+use crate::resources::volume::{LATEST_ARRIVAL, Latecomer, RootVolume};
 use crate::resources::{Graph, Owner, Tags};
 pub(super) use lookups::{Lookups, flavor_of};
 use lookups::{UserData, wirings};
@@ -163,9 +163,10 @@ impl Servers {
             };
             ports.push(graph.add(INSTANCE, Want::Present, &all, port));
         }
+        let root = owner.claim("root", format!("{name}-root"), None);
         let volume = spec.root_volume.as_ref().filter(|_| creating || deleting).map(|volume| {
             let volume = RootVolume {
-                claim: owner.claim("root", format!("{name}-root"), None),
+                claim: root.clone(),
                 spec: volume,
                 server: &name,
                 server_zone: non_empty(&spec.availability_zone),
@@ -194,6 +195,14 @@ impl Servers {
             Instance { claim: &claim, spec, ingredients, tags },
         );
         graph.run(cloud, &mut cx.pass).await;
+
+        let is_recent = cx.changed_at.elapsed() < LATEST_ARRIVAL;
+        if spec.root_volume.is_some() && !creating && !deleting && is_recent {
+            let mut graph = Graph::default();
+            graph.add(INSTANCE, Want::Absent, &[], Latecomer(root));
+            // A pass of its own, as trouble with Cinder says nothing against a running server.
+            graph.run(cloud, &mut Pass::new(Intent::Apply, 0, false)).await;
+        }
 
         facts::record_choices(&mut cx.status, &flavor, &image);
         facts::record_ports(&mut cx.status, &ports);
