@@ -95,6 +95,7 @@ impl Clusters {
             OWNER,
             cluster.ok_or_else(|| waiting_for_owner("Cluster").with_impact(Impact::Unseen)),
         )?;
+        cx.pass.report(OWNER, Outcome::Done);
         // A move drops the latch. But core copies the endpoint only after provisioning, and
         // both copies move.
         let published =
@@ -108,6 +109,7 @@ impl Clusters {
         let name = cluster_name(&cx.object);
         let machines = self.0.machines.group(&cx.inputs, &Key::beside(cx.object.meta(), &name));
         if machines.is_empty() {
+            cx.pass.report(MACHINES, Outcome::Done);
             return Ok(());
         }
         let message = format!(

@@ -55,8 +55,11 @@ impl Reconciler for Machines {
                 return Err(stopped);
             }
         }
+        // Or else a later step that stops the pass would keep an old complaint standing.
+        cx.pass.report(SPEC, Outcome::Done);
         let family = self.family(cx).map_err(|outcome| unless_running(cx, outcome));
         let family = cx.require(OWNER, family)?;
+        cx.pass.report(OWNER, Outcome::Done);
         let cluster = &family.infrastructure.spec;
         let identity = object.spec.identity_ref.as_ref().unwrap_or(&cluster.identity_ref);
         let mut access = Access::open(&self.0, cx, identity, true).await?;
