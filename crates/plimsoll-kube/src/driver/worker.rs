@@ -11,9 +11,9 @@ use k8s_openapi::api::events::v1::Event;
 use kube::Resource;
 use kube::api::ObjectMeta;
 use kube::core::object::HasStatus;
-use plimsoll_core::condition::{DELETING, is_true};
+use plimsoll_core::condition::{DELETING, READY, find, is_true};
 use plimsoll_core::{
-    Condition, Failure, Impact, Intent, Memory, Outcome, Pass, Rules, Verdict, Wait, decide,
+    Condition, Failure, Impact, Intent, Memory, Outcome, Pass, Rules, Truth, Verdict, Wait, decide,
 };
 use serde_json::{Value, json};
 use tokio::sync::{Notify, Semaphore, mpsc};
@@ -129,8 +129,7 @@ impl<R: Reconciler> Worker<R> {
                 let stored = &object.status["conditions"];
                 let previous: Vec<Condition> =
                     serde_json::from_value(stored.clone()).unwrap_or_default();
-                // Whether it has run cannot be told, and Unknown is the answer that does no harm.
-                let mut pass = Pass::new(intent, generation, true);
+                let mut pass = Pass::new(intent, generation, may_be_running::<R>(meta, &previous));
                 pass.report(OBJECT, unreadable(&R::Object::kind(&()), meta, &object.problem));
                 pass.cut_short();
                 let verdict = self.decide(&previous, &pass);
@@ -252,6 +251,17 @@ impl<R: Reconciler> Worker<R> {
 
     fn events(&self, meta: &ObjectMeta) -> Events {
         Events::new::<R::Object>(self.shared.events.clone(), meta)
+    }
+}
+
+/// Stands in for the latch of an object that cannot be read. In doubt it may be, as Unknown does
+/// no harm. But nothing is built before our finalizer is stored, and a move keeps that.
+fn may_be_running<R: Reconciler>(meta: &ObjectMeta, conditions: &[Condition]) -> bool {
+    match find(conditions, READY) {
+        Some(ready) => ready.status != Truth::False,
+        None => {
+            R::FINALIZER.is_none_or(|ours| meta.finalizers.iter().flatten().any(|it| it == ours))
+        }
     }
 }
 
