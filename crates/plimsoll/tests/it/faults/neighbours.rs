@@ -63,17 +63,22 @@ async fn os_8_namesakes_on_one_network_do_not_touch_each_others_resources() {
 #[tokio::test]
 async fn a_cloud_that_hangs_does_not_stall_a_cluster_on_another() {
     let world = World::builder().flag("--openstackcluster-concurrency=1").start().await;
+    let healthy = world.cluster("demo", json!({})).await;
+    healthy.ready().await;
     let mut stuck = Vec::new();
     for (name, service) in [("no-login", Identity), ("no-reads", Network)] {
         let cloud = Simulator::start(Options::default()).unwrap();
         let hang = cloud.inject(Fault::new(service, "*", "*", Effect::Hang));
         world.set_credentials(name, &cloud.clouds_yaml()).await;
         let cluster = world.cluster(name, json!({"identityRef": {"name": name}})).await;
-        until_hit(&hang, 1).await;
         stuck.push((cloud, hang, cluster));
     }
+    for (_, hang, _) in &stuck {
+        until_hit(hang, 1).await;
+    }
 
-    world.cluster("demo", json!({})).await.ready().await;
+    healthy.patch(json!({"spec": {"tags": ["new"]}})).await;
+    assert_eq!(*healthy.ready().await.at("status.network.tags"), json!(["new"]));
     for (_, hang, cluster) in &stuck {
         assert!(!cluster.get().await.is(RETRYING, True), "it had to time out first");
         hang.clear();
