@@ -121,8 +121,8 @@ async fn operands_are_repaired_while_the_config_cannot_be_written() {
     assert!(degraded.is("TrustedCABundleControllerControllerDegraded", False));
     assert!(degraded.message("Degraded").contains("injected by the lab"));
 
-    cluster.objects.delete("Service", NS, AWS).await;
-    cluster.objects.until("Service", NS, AWS, |_| true).await;
+    cluster.objects.delete("PodDisruptionBudget", NS, AWS).await;
+    cluster.objects.until("PodDisruptionBudget", NS, AWS, |_| true).await;
     assert_eq!(cluster.objects.get("Deployment", NS, AWS).await.at("metadata.generation"), 1);
     cluster.proxy.heal();
     cluster.objects.until("Deployment", NS, AWS, |it| it.at("metadata.generation") == 2).await;
