@@ -170,7 +170,9 @@ impl Applier {
         let entries = live.metadata.managed_fields.as_deref().unwrap_or_default();
         let applied = live.metadata.annotations.as_ref().and_then(|all| all.get(APPLIED));
         let api_version = wanted["apiVersion"].as_str().unwrap_or_default();
-        if let Some(entries) = ownership::seize(entries, api_version, self.predecessors) {
+        // The cluster's own controllers list their Secrets in each ServiceAccount.
+        let seized = ownership::seize(entries, api_version, self.predecessors);
+        if let Some(entries) = seized.filter(|_| id.kind != "ServiceAccount") {
             // Without its fingerprint, the object is applied again even if we stop here.
             let seizure = json!({"managedFields": entries, "annotations": {APPLIED: null}});
             cache.patch_version(&live.metadata, None, json!({"metadata": seizure})).await?;
