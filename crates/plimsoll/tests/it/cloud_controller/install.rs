@@ -1,6 +1,10 @@
 //! From nothing to Available, and on to the next release.
 
+use std::fs;
+use std::os::unix::process::CommandExt;
+
 use plimsoll_core::Truth::{False, True};
+use plimsoll_lab::ScratchDir;
 use serde_json::json;
 
 use super::harness::{Cluster, HOME, LONG, NS, PLAIN_NS, RELEASES, image, is_settled, release};
@@ -135,4 +139,36 @@ async fn plain_kubernetes_runs_the_communitys_openstack_manager() {
         cluster.objects.get("Deployment", PLAIN_NS, MANAGER).await.at("metadata.generation") == 1
     })
     .await;
+}
+
+#[tokio::test]
+async fn a_single_node_has_patient_leases_and_the_namespace_flag_moves_the_outputs() {
+    let cluster = Cluster::openshift(LONG).await;
+    cluster.declare("BareMetal").await;
+    let topology = json!({"status": {"controlPlaneTopology": "SingleReplica"}});
+    cluster.objects.patch("Infrastructure", "", "cluster", topology).await;
+    let flags = "manifests --controllers=cloud-controller --operand-namespace=elsewhere";
+    let manifests = succeeds(&mut plimsoll(flags)).await;
+    let rights = manifests.split("---\n").filter(|it| !it.contains("kind: Deployment\n"));
+    cluster.control().apply(&rights.collect::<Vec<_>>().join("---\n")).await.unwrap();
+    cluster.operator.set_flag("--namespace", "elsewhere");
+    cluster.operator.set_flag("--leader-elect", true);
+    cluster.operator.start().await;
+    cluster.settled().await;
+
+    assert!(cluster.objects.find("ConfigMap", "elsewhere", "ccm-trusted-ca").await.is_some());
+    let lease = cluster.objects.get("Lease", HOME, "cluster-cloud-controller-manager-leader").await;
+    assert_eq!(lease.at("spec.leaseDurationSeconds"), 270);
+}
+
+#[tokio::test]
+async fn the_injector_answers_to_its_own_name() {
+    let dir = ScratchDir::new().unwrap();
+    let files = [("in", "{}"), ("azure_client_id", "id"), ("azure_client_secret", "secret")];
+    files.iter().for_each(|(name, text)| fs::write(dir.path().join(name), text).unwrap());
+    let mut command =
+        plimsoll("--cloud-config-file-path=in --output-file-path=./out --creds-path=.");
+    succeeds(command.arg0("/azure-config-credentials-injector").current_dir(dir.path())).await;
+    let output = fs::read_to_string(dir.path().join("out")).unwrap();
+    assert!(output.contains("aadClientSecret"), "{output}");
 }

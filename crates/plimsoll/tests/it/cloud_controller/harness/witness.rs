@@ -58,7 +58,10 @@ impl Witness {
 
     pub(super) async fn history(&self) -> Vec<Version> {
         let number = |it: &Version| it.text("metadata.resourceVersion").parse::<u64>().unwrap();
-        let due = self.api.get_opt(NAME).await.unwrap().map(|it| number(&Version::of(&it)));
+        // A connection opened on the test's runtime would stall once a `Drop` holds that up.
+        let api = self.api.clone();
+        let stored = BACKGROUND.spawn(async move { api.get_opt(NAME).await }).await.unwrap();
+        let due = stored.unwrap().map(|it| number(&Version::of(&it)));
         eventually("the watch to catch up", async || {
             self.record.lock().versions.last().map(number) >= due
         })
