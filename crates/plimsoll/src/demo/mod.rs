@@ -1,5 +1,6 @@
 //! `plimsoll demo`
 
+mod cloud_controller;
 mod screen;
 mod stage;
 mod tour;
@@ -52,6 +53,7 @@ impl Demo {
         stage.operator_listens().await?;
         let mut tour = Tour::new(stage, screen).await?;
         tour.build_break_and_mend().await?;
+        let _running = tour.run_a_cloud_controller().await?;
         if self.exit {
             tour.delete().await?;
             return screen.heading("The tour went as described.");

@@ -79,6 +79,22 @@ impl Stage {
         self.dir.path().join(name)
     }
 
+    /// The certificate of the demo's own authority.
+    pub(super) fn authority(&self) -> PathBuf {
+        authority(self.dir.path())
+    }
+
+    pub(super) fn placement(&self) -> Result<Placement> {
+        placement(self.dir.path(), self.webhook_port)
+    }
+
+    /// The command for a further operator, which serves no webhooks.
+    pub(super) fn run(&self, controllers: &str, kubeconfig: &Path) -> Result<Command> {
+        let mut run = run(self.dir.path(), controllers, kubeconfig)?;
+        run.arg("--webhook-port=0");
+        Ok(run)
+    }
+
     pub(super) async fn status(&self) -> Result<Source> {
         Source::find(self.plane.client()?, Some(NAMESPACE)).await
     }
@@ -164,25 +180,39 @@ fn furnish(dir: &Path, plane: &ControlPlane, cloud: &Simulator) -> Result<()> {
 async fn start_operator(dir: &Path, plane: &ControlPlane, webhook_port: u16) -> Result<Tethered> {
     let certificates = dir.join(CERTIFICATES);
     CertificateAuthority::new()?.write_serving_certificate(&certificates)?;
-    let url = format!("https://127.0.0.1:{webhook_port}");
-    let placement = Placement::outside(&url, &certificates.join("ca.crt"))?;
+    let placement = placement(dir, webhook_port)?;
     let objects = manifests::objects(&plimsoll_openstack::operator(Default::default()), &placement);
     let yaml = to_yaml(objects)?;
     fs::write(dir.join(MANIFESTS), &yaml).context("cannot write the manifests")?;
     plane.apply(&yaml).await?;
 
     let kubeconfig = plane.service_account_kubeconfig("capo-system", "capo-manager").await?;
-    let log = File::create(dir.join(LOG)).context("cannot start the operator's log")?;
-    let mut run = Command::new(std::env::current_exe()?);
-    run.args(["run", "--controllers=openstack", "--health-addr=0", "--diagnostics-address=0"])
-        .args(["--webhook-host=127.0.0.1", &format!("--webhook-port={webhook_port}")])
+    let mut run = run(dir, "openstack", &kubeconfig)?;
+    run.args(["--webhook-host=127.0.0.1", &format!("--webhook-port={webhook_port}")])
         .arg("--webhook-cert-dir")
-        .arg(certificates)
+        .arg(certificates);
+    Tethered::spawn(&mut run).context("cannot start the operator")
+}
+
+fn authority(dir: &Path) -> PathBuf {
+    dir.join(CERTIFICATES).join("ca.crt")
+}
+
+fn placement(dir: &Path, webhook_port: u16) -> Result<Placement> {
+    Ok(Placement::outside(&format!("https://127.0.0.1:{webhook_port}"), &authority(dir))?)
+}
+
+/// `plimsoll run`, writing to the demo's log.
+fn run(dir: &Path, controllers: &str, kubeconfig: &Path) -> Result<Command> {
+    let log = File::options().create(true).append(true).open(dir.join(LOG));
+    let log = log.context("cannot start the operator's log")?;
+    let mut run = Command::new(std::env::current_exe()?);
+    run.args(["run", "--controllers", controllers, "--health-addr=0", "--diagnostics-address=0"])
         // The user's proxies and contexts are about other places.
         .env_clear()
         .env("KUBECONFIG", kubeconfig)
         .stdin(Stdio::null())
         .stdout(log.try_clone()?)
         .stderr(log);
-    Tethered::spawn(&mut run).context("cannot start the operator")
+    Ok(run)
 }

@@ -12,6 +12,7 @@ use serde_json::{Value, json};
 use tokio::time::timeout;
 
 use super::{
+    cloud_controller::CloudController,
     screen::Screen,
     stage::{CLUSTER, NAMESPACE, RIGHT_PASSWORD, Stage, WRONG_PASSWORD},
     view::{PATIENCE, Scene, View, expected},
@@ -148,8 +149,12 @@ impl<'a> Tour<'a> {
         self.check("No machine was replaced.", &running.machine_ids, &built.machine_ids)
     }
 
+    pub(super) async fn run_a_cloud_controller(&mut self) -> Result<Option<CloudController<'a>>> {
+        CloudController::tour(self.stage, self.screen).await
+    }
+
     pub(super) async fn delete(&mut self) -> Result<()> {
-        self.step("5. Delete the cluster.").await?;
+        self.step("Last, delete the cluster.").await?;
         self.screen.command(&format!("kubectl delete cluster {NAME}"))?;
         in_time(self.api(Kind::Cluster)?.delete(NAME, &Default::default())).await?;
         self.view
@@ -237,7 +242,7 @@ fn blames(node: &Node, words: &str) -> bool {
     node.health.causes.iter().any(|it| it.condition == "Degraded" && it.message.contains(words))
 }
 
-async fn in_time<T>(call: impl Future<Output = kube::Result<T>>) -> Result<T> {
+pub(super) async fn in_time<T>(call: impl Future<Output = kube::Result<T>>) -> Result<T> {
     let reply = timeout(PATIENCE, call).await;
     let reply = reply.with_context(|| format!("the apiserver gave no reply in {PATIENCE:?}"))?;
     Ok(reply.map_err(plimsoll_kube::Error::from)?)

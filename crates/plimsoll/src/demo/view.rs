@@ -44,7 +44,8 @@ impl Scene {
 
     /// By `KIND/NAME`. Clusters and servers are left out, as they echo these.
     fn states(&self) -> BTreeMap<String, State> {
-        let nodes = [Kind::OpenStackCluster, Kind::OpenStackMachine].map(|kind| self.all(kind));
+        let kinds = [Kind::OpenStackCluster, Kind::OpenStackMachine, Kind::ClusterOperator];
+        let nodes = kinds.map(|kind| self.all(kind));
         let state = |node: &Node| {
             (printable(&format!("{}/{}", node.kind.name(), node.name)), node.health.state)
         };
@@ -55,6 +56,8 @@ impl Scene {
 pub(super) struct View {
     changes: Changes,
     scene: Scene,
+    /// The kind of the trees to show, if not all.
+    only: Option<Kind>,
     /// The state that each object was last said to be in, where nothing can be redrawn.
     told: BTreeMap<String, State>,
 }
@@ -62,7 +65,11 @@ pub(super) struct View {
 impl View {
     pub(super) async fn open(stage: &Stage) -> Result<Self> {
         let changes = stage.status().await?.follow();
-        Ok(Self { changes, scene: Scene::default(), told: BTreeMap::new() })
+        Ok(Self { changes, scene: Scene::default(), only: None, told: BTreeMap::new() })
+    }
+
+    pub(super) async fn of_kind(stage: &Stage, kind: Kind) -> Result<Self> {
+        Ok(Self { only: Some(kind), ..Self::open(stage).await? })
     }
 
     /// Shows each change until `holds`, then the tree and the `claim`.
@@ -75,6 +82,7 @@ impl View {
         let following = async {
             while !holds(&self.scene) {
                 self.scene = Scene(self.changes.next().await?);
+                self.scene.0.retain(|tree| self.only.is_none_or(|kind| kind == tree.kind));
                 match output::is_terminal() {
                     true => screen.redraw(&self.scene.0)?,
                     false => self.tell_changes(screen)?,

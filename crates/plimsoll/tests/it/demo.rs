@@ -50,6 +50,10 @@ async fn the_tour_goes_as_described_and_leaves_nothing() {
         "m1.meduim",
         "Degraded, still ready",
         "Everything is ready again.",
+        "still reports v1.34.0.",
+        "Only now does it report v1.35.0.",
+        "Retrying",
+        "Degraded never changed",
         "holds nothing that it did not hold before",
         "The tour went as described.",
     ] {
