@@ -1,3 +1,5 @@
+mod windows;
+
 use std::time::Duration;
 
 use jiff::Timestamp;

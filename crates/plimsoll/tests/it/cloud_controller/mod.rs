@@ -2,4 +2,5 @@
 
 mod harness;
 mod install;
+mod scenarios;
 mod upkeep;
