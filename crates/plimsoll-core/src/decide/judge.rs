@@ -124,7 +124,7 @@ impl Judge<'_> {
     }
 
     fn is_past_window(&self, part: Part) -> bool {
-        let window = self.memory.window.as_ref();
+        let window = self.memory.windows.of(part);
         window.is_some_and(|it| if part.optional { it.passed } else { it.passed_for_essentials })
     }
 
@@ -195,10 +195,11 @@ impl Judge<'_> {
     }
 
     fn retrying(&self) -> Answer {
-        let window = self.memory.window.as_ref();
-        let mut answer = Answer::alarm(window.map_or(&[], |it| &it.causes), "NotRetrying");
+        let windows = || self.memory.windows.all();
+        let causes: Vec<_> = windows().flat_map(|window| window.causes.clone()).collect();
+        let mut answer = Answer::alarm(&causes, "NotRetrying");
         if let Answer::New { since, .. } = &mut answer {
-            *since = window.map(|window| window.opened);
+            *since = windows().map(|window| window.opened).min();
         }
         answer
     }
@@ -211,7 +212,7 @@ impl Judge<'_> {
         // Transient causes are the window's to keep or drop.
         let transient = causes::read(self.previous, RETRYING);
         causes.extend(self.carried(DEGRADED).into_iter().filter(|it| !it.is_among(&transient)));
-        if let Some(window) = self.memory.window.as_ref().filter(|window| window.passed) {
+        for window in self.memory.windows.all().filter(|window| window.passed) {
             causes.extend_from_slice(&window.causes);
         }
         let reported = causes::read(self.previous, DEGRADED);

@@ -20,7 +20,7 @@ use findings::Finding;
 use judge::{Answer, Judge};
 use sections::Section;
 use waits::Waits;
-use window::Window;
+use window::Windows;
 
 /// What stays the same for every object of a kind.
 #[derive(Clone, Debug)]
@@ -42,6 +42,14 @@ impl Rules {
         Self { parts: parts.to_vec(), sections, window, resync }
     }
 
+    fn tracks(&self) -> impl Iterator<Item = Option<&'static str>> {
+        self.sections.iter().map(|section| Some(section.prefix)).chain([None])
+    }
+
+    fn track_of(&self, label: &str) -> Option<&'static str> {
+        self.parts.iter().find(|part| part.label == label)?.section
+    }
+
     fn is_optional(&self, label: &str) -> bool {
         self.parts.iter().any(|part| part.label == label && part.optional)
     }
@@ -58,7 +66,7 @@ impl Rules {
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Memory {
     has_read_status: bool,
-    window: Option<Window>,
+    windows: Windows,
     waits: Waits,
     sections: BTreeMap<&'static str, Memory>,
 }
@@ -87,7 +95,7 @@ pub fn decide(
 ) -> Verdict {
     let stamp = |kind: &str, answer: Answer| answer.stamp(kind, previous, pass.generation, now);
     if !std::mem::replace(&mut memory.has_read_status, true) {
-        memory.window = Window::inherit(rules, previous, now);
+        memory.windows = Windows::inherit(rules, previous, now);
     }
     if pass.intent == Intent::Pause {
         let paused = stamp(PAUSED, Answer::plain(Truth::True, "Paused"));
@@ -101,7 +109,7 @@ pub fn decide(
     }
 
     let findings = findings::gather(&rules.parts, previous, pass);
-    memory.window = Window::advance(memory.window.take(), rules, &findings, now);
+    memory.windows.advance(rules, &findings, now);
     memory.waits.advance(&findings, now);
 
     let judge = Judge { previous, pass, findings: &findings, memory: &memory, now };
@@ -139,7 +147,7 @@ fn next_look(
             finding.waits.iter().filter_map(|it| memory.waits.next_look(finding.part, it, now));
         soonest = rechecks.chain(looks).fold(soonest, Duration::min);
         if !finding.blips.is_empty() {
-            let backoff = memory.window.as_ref().map(|window| window.backoff(rules, now));
+            let backoff = memory.windows.of(finding.part).map(|window| window.backoff(rules, now));
             soonest = soonest.min(backoff.unwrap_or(soonest));
         }
     }

@@ -1,5 +1,6 @@
 //! The failure window: how long transient failures have gone on.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -7,6 +8,7 @@ use jiff::Timestamp;
 use super::causes::{self, Cause};
 use super::findings::{self, Finding};
 use super::{Rules, after, elapsed};
+use crate::Part;
 use crate::condition::{self, Condition, DEGRADED, RETRYING, Truth};
 
 /// Failures further apart than this are not one outage.
@@ -15,6 +17,36 @@ const LONGEST_GAP: Duration = Duration::from_secs(150);
 const OWN_SIGHT: Duration = Duration::from_secs(15);
 const SHORTEST_BACKOFF: Duration = Duration::from_secs(1);
 const LONGEST_BACKOFF: Duration = Duration::from_secs(60);
+
+/// The section that a window is for. All the parts that have none share one.
+type Track = Option<&'static str>;
+
+/// The open windows of an object. Parts that fail independently must not use up each other's.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(super) struct Windows(BTreeMap<Track, Window>);
+
+impl Windows {
+    /// The windows that an earlier process left in status.
+    pub(super) fn inherit(rules: &Rules, previous: &[Condition], now: Timestamp) -> Self {
+        let inherited = |track| Some((track, Window::inherit(rules, track, previous, now)?));
+        Self(rules.tracks().filter_map(inherited).collect())
+    }
+
+    pub(super) fn advance(&mut self, rules: &Rules, findings: &[Finding<'_>], now: Timestamp) {
+        for track in rules.tracks() {
+            let window = Window::advance(self.0.remove(&track), rules, track, findings, now);
+            self.0.extend(window.map(|window| (track, window)));
+        }
+    }
+
+    pub(super) fn of(&self, part: Part) -> Option<&Window> {
+        self.0.get(&part.section)
+    }
+
+    pub(super) fn all(&self) -> impl Iterator<Item = &Window> {
+        self.0.values()
+    }
+}
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) struct Window {
@@ -45,11 +77,27 @@ impl Window {
         }
     }
 
-    /// The window that an earlier process left in status.
-    pub(super) fn inherit(rules: &Rules, previous: &[Condition], now: Timestamp) -> Option<Self> {
-        let retrying = condition::find(previous, RETRYING).filter(|it| it.status == Truth::True)?;
-        let opened = retrying.last_transition_time.min(now);
-        let causes = causes::read(previous, RETRYING);
+    fn inherit(
+        rules: &Rules,
+        track: Track,
+        previous: &[Condition],
+        now: Timestamp,
+    ) -> Option<Self> {
+        let opened = |track: Track| {
+            let retrying =
+                condition::find(previous, &format!("{}{RETRYING}", track.unwrap_or_default()));
+            retrying.filter(|it| it.status == Truth::True).map(|it| it.last_transition_time)
+        };
+        // `Retrying` has the start of the oldest window. If that is a section's, the start of the
+        // shared one is not known.
+        let is_hidden =
+            track.is_none() && rules.tracks().flatten().any(|it| opened(Some(it)) == opened(None));
+        let opened = opened(track).map(|at| if is_hidden { now } else { at.min(now) })?;
+        let mut causes = causes::read(previous, RETRYING);
+        causes.retain(|cause| rules.track_of(&cause.label) == track);
+        if causes.is_empty() {
+            return None;
+        }
         let degraded = causes::read(previous, DEGRADED);
         let essential = causes.iter().any(|cause| !rules.is_optional(&cause.label));
         Some(Self {
@@ -63,13 +111,15 @@ impl Window {
     }
 
     /// The window after a pass, or None if the pass closed it.
-    pub(super) fn advance(
+    fn advance(
         window: Option<Self>,
         rules: &Rules,
+        track: Track,
         findings: &[Finding<'_>],
         now: Timestamp,
     ) -> Option<Self> {
-        let failing = || findings.iter().flat_map(|it| it.blips.iter().map(|why| (it.part, *why)));
+        let own = || findings.iter().filter(|finding| finding.part.section == track);
+        let failing = || own().flat_map(|it| it.blips.iter().map(|why| (it.part, *why)));
         let tried = failing().next().is_some();
         let mut window = match window {
             Some(old) if tried && elapsed(old.last_try, now) > LONGEST_GAP => Self::open(now),

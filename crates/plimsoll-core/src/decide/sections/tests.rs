@@ -1,4 +1,4 @@
-//! Walks every short history of two sections, beside three plain timers.
+//! Walks every short history of two sections, beside plain timers.
 
 use super::*;
 use crate::check::{Checker, Sighting};
@@ -71,8 +71,8 @@ struct World {
     memory: Memory,
     clock: u64,
     checker: Checker,
-    /// A's, B's and the object's.
-    timers: [Timer; 3],
+    /// A's and B's, in their sections and then in the object's summaries.
+    timers: [Timer; 4],
     history: Vec<Event>,
 }
 
@@ -110,15 +110,16 @@ impl World {
     }
 
     fn verify(&mut self, steps: [Step; 2]) {
-        let Self { conditions, clock, timers: [a, b, main], history, .. } = self;
+        let Self { conditions, clock, timers: [a, b, main_a, main_b], history, .. } = self;
         // A blip says nothing about a fault, so the fault stands.
         a.fault = steps[0] == Step::Fault || (a.fault && steps[0] == Step::Blip);
-        main.fault = a.fault;
+        main_a.fault = a.fault;
         let [a_fails, b_fails] = steps.map(|step| step == Step::Blip);
         let expected = [
             a.degrades(a_fails, WINDOW, *clock),
             b.degrades(b_fails, WINDOW, *clock),
-            main.degrades(a_fails || b_fails, MAIN_WINDOW, *clock),
+            main_a.degrades(a_fails, MAIN_WINDOW, *clock)
+                | main_b.degrades(b_fails, MAIN_WINDOW, *clock),
         ];
         let found = ["ADegraded", "BDegraded", DEGRADED].map(|kind| is_true(conditions, kind));
         assert_eq!(found, expected, "{history:?}");
@@ -147,7 +148,7 @@ impl World {
 }
 
 #[test]
-fn every_short_history_keeps_three_windows_apart() {
+fn every_short_history_keeps_the_windows_apart() {
     let mut world = World::new();
     assert_eq!(world.explore(3), EVENTS.len().pow(3));
     world.pass([Step::Blip, Step::Done]);
@@ -166,6 +167,18 @@ fn tries_land_on_the_end_of_both_windows() {
         world.clock += next_try;
     }
     assert_eq!(degraded_at, [Some(120), Some(150)]);
+}
+
+#[test]
+fn one_parts_long_failure_does_not_make_anothers_blip_degrade() {
+    let mut world = World::new();
+    for (clock, steps) in
+        [(0, [Step::Blip, Step::Done]), (140, [Step::Blip; 2]), (150, [Step::Done, Step::Blip])]
+    {
+        world.clock = clock;
+        world.pass(steps);
+    }
+    assert!(!is_true(&world.conditions, DEGRADED));
 }
 
 #[test]
