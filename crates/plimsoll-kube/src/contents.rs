@@ -126,7 +126,8 @@ impl<K: Kind + Resource<Scope = NamespaceResourceScope>> Contents<K> {
                         return lacks_rights(&status.message);
                     }
                     _ => {
-                        tracing::warn!(kind = %K::kind(&()), %error, "cannot watch; will try again")
+                        let error = crate::cache::watch_problem(&error);
+                        tracing::warn!(kind = %K::kind(&()), error, "cannot watch; will try again");
                     }
                 },
             }

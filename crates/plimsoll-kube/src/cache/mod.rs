@@ -118,7 +118,7 @@ impl<K: Cached> Cache<K> {
                         }
                         _ => {}
                     }
-                    if std::mem::replace(&mut last_problem, error.to_string()) != last_problem {
+                    if std::mem::replace(&mut last_problem, watch_problem(&error)) != last_problem {
                         tracing::warn!(%kind, error = last_problem, "cannot watch; will try again");
                     }
                 }
@@ -225,6 +225,18 @@ pub(crate) fn refusal(error: &watcher::Error) -> Option<&kube::core::Status> {
     match error {
         watcher::Error::InitialListFailed(kube::Error::Api(status)) => Some(status),
         _ => None,
+    }
+}
+
+/// Why a watch broke, without the dump that kube makes of the apiserver's answer.
+pub(crate) fn watch_problem(error: &watcher::Error) -> String {
+    use watcher::Error::{InitialListFailed, WatchError, WatchFailed, WatchStartFailed};
+    match error {
+        InitialListFailed(error) | WatchStartFailed(error) | WatchFailed(error) => {
+            crate::error::cause(error)
+        }
+        WatchError(status) => status.message.clone(),
+        other => other.to_string(),
     }
 }
 

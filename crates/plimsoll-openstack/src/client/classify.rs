@@ -49,6 +49,8 @@ pub(super) fn classify(peer: &str, reply: &Reply, secrets: &[&str]) -> Failure {
         403 => return refused(reason::FORBIDDEN, message),
         400..=499 => return refused(reason::REQUEST_REFUSED, message),
         501 => reason::NOT_IMPLEMENTED,
+        // A proxy gave up on the service.
+        502 | 504 => reason::NO_ANSWER,
         _ => reason::CLOUD_UNAVAILABLE,
     };
     let failure = Failure::transient(reason, message);

@@ -15,7 +15,9 @@ pub(crate) const FORBIDDEN: &str = "Forbidden";
 /// Permanent: any other 4xx.
 pub(crate) const REQUEST_REFUSED: &str = "RequestRefused";
 
-/// Transient: no answer, a 5xx, or an answer that makes no sense.
+/// Transient: the service may have got the request, and may yet carry it out.
+pub(crate) const NO_ANSWER: &str = "NoAnswer";
+/// Transient: no connection, a 5xx, or an answer that makes no sense.
 pub(crate) const CLOUD_UNAVAILABLE: &str = "CloudUnavailable";
 /// Transient: a conflict, or something changed under the request.
 pub(crate) const CLOUD_BUSY: &str = "CloudBusy";

@@ -350,7 +350,7 @@ fn in_time<T>(
         work.await.unwrap_or_else(|_| {
             let seconds = CALL_DEADLINE.as_secs();
             let message = format!("a call to {service} did not finish within {seconds} s");
-            Err(Failure::transient(reason::CLOUD_UNAVAILABLE, message))
+            Err(Failure::transient(reason::NO_ANSWER, message))
         })
     }
 }

@@ -145,7 +145,8 @@ impl Transport {
             },
             None => "broke off its reply".to_owned(),
         };
-        Failure::transient(reason::CLOUD_UNAVAILABLE, format!("{peer} {problem}"))
+        let reason = if error.is_connect() { reason::CLOUD_UNAVAILABLE } else { reason::NO_ANSWER };
+        Failure::transient(reason, format!("{peer} {problem}"))
     }
 }
 

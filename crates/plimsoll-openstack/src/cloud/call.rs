@@ -24,7 +24,7 @@ pub(crate) enum Verb {
 }
 
 pub(crate) struct Call {
-    verb: Verb,
+    pub(super) verb: Verb,
     noun: &'static str,
     /// What the call is about, such as `network demo`.
     subject: String,

@@ -63,9 +63,21 @@ pub(crate) struct Inventory {
     contested: Mutex<Recent<String, Arc<tokio::sync::Mutex<()>>>>,
     /// Features that the cloud has said it does not implement.
     pub(super) lacking: Mutex<HashSet<String>>,
+    /// By an object's UID: until when a create of its that got no answer is waited for.
+    overdue: Mutex<HashMap<String, Instant>>,
 }
 
 impl Inventory {
+    pub(super) fn expect_late_create(&self, uid: &str, until: Instant) {
+        let mut overdue = self.overdue.lock();
+        overdue.retain(|_, until| until.elapsed() < KEPT_UNUSED);
+        overdue.insert(uid.into(), until);
+    }
+
+    pub(super) fn late_create(&self, uid: &str) -> Option<Instant> {
+        self.overdue.lock().get(uid).copied()
+    }
+
     pub(super) async fn reserve(&self, name: &str) -> OwnedMutexGuard<()> {
         let lock = self.contested.lock().get_or(name.into(), Arc::default);
         lock.lock_owned().await

@@ -12,8 +12,11 @@ mod reader;
 mod retag;
 mod shelf;
 
+use std::time::Duration;
+
 use plimsoll_core::{Failure, Impact, graph};
 use plimsoll_kube::Events;
+use tokio::time::Instant;
 
 pub(crate) use self::call::{Call, Verb, without_nulls};
 pub(crate) use self::inventory::Inventories;
@@ -28,6 +31,24 @@ use crate::client::reason;
 pub(crate) struct OpenStack {
     pub reader: Reader,
     pub events: Events,
+    /// The object's UID.
+    pub uid: String,
+}
+
+/// How long a deletion waits for a create that got no answer, lest it land afterwards and leak.
+const LATE_CREATE: Duration = Duration::from_mins(1);
+
+impl OpenStack {
+    /// Readies a deletion's reads, and says how much longer a late create may still land.
+    pub(crate) fn prepare_deletion(&mut self) -> Option<Duration> {
+        self.reader.read_afresh();
+        let until = self.reader.inventory.late_create(&self.uid)?;
+        let left = until.checked_duration_since(Instant::now());
+        if left.is_none() {
+            self.reader.read_since(until);
+        }
+        left
+    }
 }
 
 impl graph::Cloud for OpenStack {
@@ -39,7 +60,14 @@ impl graph::Cloud for OpenStack {
     }
 
     async fn send(&self, call: &Call) -> Result<(), Failure> {
-        match (call.make(&self.reader).await, &call.feature) {
+        let result = call.make(&self.reader).await;
+        if call.verb == Verb::Create
+            && result.as_ref().is_err_and(|it| it.why().reason() == reason::NO_ANSWER)
+        {
+            let until = Instant::now() + LATE_CREATE.min(self.reader.sync_period);
+            self.reader.inventory.expect_late_create(&self.uid, until);
+        }
+        match (result, &call.feature) {
             (Ok(()), _) => {}
             (Err(failure), Some(feature)) if failure.why().reason() == reason::NOT_IMPLEMENTED => {
                 self.reader.inventory.lacking.lock().insert(feature.clone());

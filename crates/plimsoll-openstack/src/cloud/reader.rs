@@ -23,7 +23,7 @@ pub(crate) struct Reader {
     /// The ids of what this pass has made.
     pub(super) created: Mutex<HashSet<String>>,
     project: Project,
-    sync_period: Duration,
+    pub(super) sync_period: Duration,
     changed_at: Instant,
     begun_after: Option<Instant>,
     stale_at: Mutex<Option<Instant>>,
@@ -54,14 +54,18 @@ impl Reader {
     }
 
     /// For work that deletes: trust no read from long before the user's change.
-    pub(crate) fn read_afresh(&mut self) {
+    pub(super) fn read_afresh(&mut self) {
         self.begun_after = self.begun_after.max(self.changed_at.checked_sub(TOGETHER));
     }
 
     /// For an object that comes with resources but no record of them, as after a move: whoever made
     /// them did not write to our shelves.
     pub(crate) fn read_since_arrival(&mut self) {
-        self.begun_after = self.begun_after.max(Some(self.changed_at));
+        self.read_since(self.changed_at);
+    }
+
+    pub(super) fn read_since(&mut self, time: Instant) {
+        self.begun_after = self.begun_after.max(Some(time));
     }
 
     /// Keeps other passes from something that several objects compete for, until dropped.

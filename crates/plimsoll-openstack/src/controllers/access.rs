@@ -1,13 +1,14 @@
 //! From an `identityRef` to a project, and the steps that begin and end every pass in one.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use kube::Resource;
 use kube::api::ObjectMeta;
-use plimsoll_core::{Failure, Impact, Outcome, Pass};
+use plimsoll_core::{Failure, Impact, Outcome, Pass, Wait};
 use plimsoll_kube::{Context, Key, Reconciler, SecretData, Stopped};
 
-use super::parts::{CREDENTIALS, SPEC};
+use super::parts::{CLOUD, CREDENTIALS, SPEC};
 use super::{Shared, annotations};
 use crate::api::{IdentityRef, IdentityType};
 use crate::client::{Credentials, Session, reason};
@@ -22,6 +23,8 @@ pub(super) struct Access {
     session: Arc<Session>,
     secret: Arc<SecretData>,
     place: String,
+    /// In a deletion: how much longer a create that got no answer may land.
+    late_create: Option<Duration>,
 }
 
 fn unusable(reason: &'static str, message: String) -> Failure {
@@ -104,18 +107,17 @@ impl Access {
             return Err(unusable("WrongProject", message));
         }
         let inventory = shared.inventories.of(&project, &session);
-        let mut reader = Reader::new(
+        let reader = Reader::new(
             Arc::clone(&session),
             inventory,
             project,
             shared.sync_period,
             cx.changed_at,
         );
-        if cx.is_deleting() {
-            reader.read_afresh();
-        }
-        let cloud = OpenStack { reader, events: cx.events.clone() };
-        Ok(Self { cloud, our_tags: Vec::new(), session, secret, place })
+        let uid = cx.object.meta().uid.clone().unwrap_or_default();
+        let mut cloud = OpenStack { reader, events: cx.events.clone(), uid };
+        let late_create = cx.is_deleting().then(|| cloud.prepare_deletion()).flatten();
+        Ok(Self { cloud, late_create, our_tags: Vec::new(), session, secret, place })
     }
 
     /// Stores all that a later deletion will need, before anything is made.
@@ -166,6 +168,11 @@ impl Access {
         result: Result<(), Stopped>,
     ) -> Result<(), Stopped> {
         self.expire(&mut cx.pass);
+        if let Some(left) = self.late_create {
+            let message = "a create request got no answer, and may still be carried out";
+            cx.pass.report(CLOUD, Wait::watched("WaitingForLateCreate", message));
+            cx.pass.fresh_for(left);
+        }
         if result.is_ok() && cx.pass.is_done() {
             // Every resource has its tags now, so those that left the spec can be forgotten.
             return cx.claim(&[(annotations::TAGS, annotations::tags_value(tags))]).await;

@@ -5,6 +5,7 @@ use plimsoll_core::Part;
 pub(super) use plimsoll_kube::cluster_api::OWNER;
 
 pub(super) const SPEC: Part = Part::new("spec");
+pub(super) const CLOUD: Part = Part::new("cloud");
 pub(super) const CREDENTIALS: Part =
     Part::new("credentials").with_condition("OpenStackAuthenticationSucceeded").granting_access();
 

@@ -172,7 +172,7 @@ impl Instance<'_> {
         let building = Server {
             name: name.clone(),
             status: "BUILD".into(),
-            metadata: Metadata { plimsoll: Some(mark.clone()) },
+            metadata: Metadata { plimsoll: Some(mark.clone()), ..Metadata::default() },
             ..Server::default()
         };
         let call = Call::to::<Server>(Verb::Create, name, &Scope::Project, &[]);

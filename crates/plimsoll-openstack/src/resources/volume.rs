@@ -90,7 +90,7 @@ pub(crate) struct Latecomer(pub Claim);
 impl Resource<OpenStack> for Latecomer {
     type Found = Arc<Volume>;
 
-    /// A restored backup bears the mark too, so the two must also be of an age.
+    /// Someone may have copied the metadata, so the two must also be of an age.
     async fn observe(&self, cloud: &Reader) -> Result<Option<Self::Found>, Failure> {
         let mut marked = cloud.matching::<Volume>(&[&self.0.mark]).await?;
         marked.retain(|volume| volume.mark() == Some(&self.0.mark));

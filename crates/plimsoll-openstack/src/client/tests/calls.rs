@@ -195,7 +195,7 @@ async fn a_silent_service_gets_eight_calls_at_a_time_and_each_has_a_deadline() {
     let started = tokio::time::Instant::now();
     let mut results = calls.join_all().await.into_iter();
     assert!(started.elapsed() <= seconds(121));
-    assert_says(&transient(results.next().unwrap(), "CloudUnavailable"), "answer within 60 s");
+    assert_says(&transient(results.next().unwrap(), "NoAnswer"), "answer within 60 s");
     assert!(results.all(|result| matches!(result, Err(Failure::Transient(_)))));
 }
 

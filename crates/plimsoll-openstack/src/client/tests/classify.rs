@@ -36,6 +36,7 @@ fn what_may_heal_is_transient() {
     for (status, body, reason) in [
         (500, keyed("computeFault", "Unexpected API Error."), "CloudUnavailable"),
         (503, PROXY_PAGE.into(), "CloudUnavailable"),
+        (504, PROXY_PAGE.into(), "NoAnswer"),
         (408, String::new(), "CloudUnavailable"),
         (302, String::new(), "CloudUnavailable"),
         (404, PROXY_PAGE.into(), "CloudUnavailable"),

@@ -129,6 +129,6 @@ async fn a_write_whose_reply_is_lost_is_not_sent_twice() {
     cloud.inject(Fault::new(Api::Network, "POST", "*", Effect::LoseReply).times(1));
     let body = json!({"network": {"name": "once"}});
     let created = session.send(Network, Method::POST, &["networks"], &[], Some(&body)).await;
-    transient(created, "CloudUnavailable");
+    transient(created, "NoAnswer");
     assert_eq!(networks(&session).await.unwrap().len(), before + 1);
 }

@@ -13,10 +13,13 @@ const fn nova(path: &'static [&str], key: &'static str, noun: &'static str) -> C
     Collection { service: Service::Compute, path, key, noun }
 }
 
-/// Only the key [`MARK_KEY`](super::MARK_KEY) is kept.
+/// The keys that are read.
 #[derive(Clone, Debug, Default, Deserialize)]
 pub(crate) struct Metadata {
+    /// [`MARK_KEY`](super::MARK_KEY).
     pub plimsoll: Option<String>,
+    /// Cinder sets it on a volume that was restored from a backup.
+    pub src_backup_id: Option<String>,
 }
 
 #[derive(Clone, Debug, Deserialize)]
@@ -171,8 +174,9 @@ impl Item for Volume {
         Collection { service: Service::Volume, path: &["volumes"], key: "volume", noun: "volume" };
     id_and_name!(name);
 
+    /// A backup of our volume brings the mark along, but what is restored from it is the user's.
     fn mark(&self) -> Option<&str> {
-        self.metadata.plimsoll.as_deref()
+        self.metadata.plimsoll.as_deref().filter(|_| self.metadata.src_backup_id.is_none())
     }
 
     fn seniority(&self) -> (bool, &str) {

@@ -17,8 +17,8 @@ use plimsoll_kube::{Context, Gate, Inputs, Key, Reconciler, Stopped, conditions}
 
 use super::access::{Access, not_served};
 use super::parts::{
-    BASTION, CREDENTIALS, ENDPOINT, EXTERNAL_NETWORK, GROUPS, MACHINES, NETWORK, OWNER, ROUTER,
-    SPEC, ZONES,
+    BASTION, CLOUD, CREDENTIALS, ENDPOINT, EXTERNAL_NETWORK, GROUPS, MACHINES, NETWORK, OWNER,
+    ROUTER, SPEC, ZONES,
 };
 use super::{Shared, annotations};
 use crate::api::{Initialization, OpenStackCluster, OpenStackClusterSpec, OpenStackClusterStatus};
@@ -41,6 +41,7 @@ impl Reconciler for Clusters {
         OWNER,
         SPEC,
         CREDENTIALS,
+        CLOUD,
         MACHINES,
         EXTERNAL_NETWORK,
         NETWORK,

@@ -14,7 +14,7 @@ use plimsoll_kube::{Context, Gate, Inputs, Key, Reconciler, Stopped, cluster_api
 
 use super::Shared;
 use super::access::{Access, is_taken_over, not_served};
-use super::parts::{CREDENTIALS, INSTANCE, SPEC};
+use super::parts::{CLOUD, CREDENTIALS, INSTANCE, SPEC};
 use crate::api::{
     Initialization, OpenStackMachine, OpenStackServer, OpenStackServerStatus, non_empty,
 };
@@ -35,7 +35,7 @@ impl Reconciler for Servers {
     type Scratch = ();
 
     const FINALIZER: Option<&'static str> = Some(FINALIZER);
-    const PARTS: &'static [Part] = &[SPEC, CREDENTIALS, INSTANCE];
+    const PARTS: &'static [Part] = &[SPEC, CREDENTIALS, CLOUD, INSTANCE];
 
     fn gate(&self, inputs: &Inputs, meta: &ObjectMeta) -> Gate {
         self.0.core.gate(inputs, meta)

@@ -149,3 +149,20 @@ async fn others_keep_their_router_while_a_deletion_waits_for_them() {
     cluster.gone().await;
     world.cloud.assert_as_before().await;
 }
+
+#[tokio::test]
+async fn a_volume_restored_from_a_backup_of_ours_outlives_the_machine() {
+    let world = World::start().await;
+    world.cluster("demo", json!({})).await;
+    let spec = json!({"rootVolume": {"sizeGiB": 20}});
+    world.machine("demo", "node", Role::Worker, spec).await.ready().await;
+    let mut metadata =
+        world.cloud.list(Service::Volume, "/volumes/detail").await[0]["metadata"].clone();
+    metadata["src_backup_id"] = json!("a-backup");
+    let volume = json!({"volume": {"name": "node-root", "size": 20, "metadata": metadata}});
+    let restored = world.cloud.create(Service::Volume, "/volumes", volume).await;
+
+    world.delete_cluster("demo").await;
+    let left: Vec<_> = world.cloud.added().await.into_iter().map(|item| item.id).collect();
+    assert_eq!(json!(left), json!([restored["id"]]));
+}

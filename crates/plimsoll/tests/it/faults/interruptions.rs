@@ -7,7 +7,7 @@ use plimsoll_lab::openstack::{Effect, Injected};
 use serde_json::json;
 
 use super::support::*;
-use crate::harness::{Version, World, eventually, holds_for, merged, secs};
+use crate::harness::{Version, World, eventually, merged, secs};
 
 const TAG: &str = "team-a";
 
@@ -140,14 +140,21 @@ async fn p_7_the_duplicate_from_a_create_that_lands_late_is_removed() {
 }
 
 #[tokio::test]
-#[ignore = "a known leak: deletion does not wait for a create that got no answer"]
+
 async fn p_7_a_create_that_lands_after_deletion_is_not_leaked() {
-    let (world, delay) = (World::start().await, secs(40));
+    let (world, delay) = (World::start().await, secs(30));
     let fault = once(&world, (Network, "POST", "/v2.0/floatingips"), Effect::WorkLate(delay));
     world.cluster("demo", json!({})).await;
     until_hit(&fault, 1).await;
     world.delete_cluster("demo").await;
-    holds_for(delay, "nothing is left", async || world.cloud.added().await.is_empty()).await;
+    let allocations = calls(&world, "POST", "/v2.0/floatingips");
+    let releases = world
+        .cloud
+        .writes()
+        .into_iter()
+        .filter(|it| it.method == "DELETE" && it.path.contains("floatingips"));
+    assert_eq!(releases.count(), allocations.len(), "the late address is released too");
+    world.cloud.assert_as_before().await;
 }
 
 #[tokio::test]

@@ -12,7 +12,6 @@
 //!
 //! Every status that is stored in a world is held against the status rules, and every status,
 //! event and log line is searched for its secrets. A test need not ask for either.
-#![allow(dead_code, unused_imports)]
 
 mod cloud;
 mod namespace;
