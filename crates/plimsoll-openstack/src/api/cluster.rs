@@ -117,8 +117,8 @@ impl OpenStackClusterSpec {
     pub(crate) fn api_port(&self) -> u16 {
         self.endpoint()
             .map(|(_, port)| port)
-            .or_else(|| tcp_port(self.control_plane_endpoint.as_ref()?.port?))
             .or_else(|| tcp_port(self.api_server.as_ref()?.port?))
+            .or_else(|| tcp_port(self.control_plane_endpoint.as_ref()?.port?))
             .unwrap_or(DEFAULT_API_PORT)
     }
 }

@@ -129,7 +129,7 @@ impl<'a> CloudController<'a> {
     /// Starts the operator of a version, in place of the one before.
     fn start(&mut self, version: &str) -> Result<()> {
         self.operator = None;
-        let mut run = self.stage.run("cloud-controller", &self.proxy.kubeconfig())?;
+        let mut run = self.stage.run("cloud-controller", self.proxy.kubeconfig())?;
         run.args(flags(version)).arg("--system-trust-bundle").arg(self.stage.authority());
         self.operator = Some(Tethered::spawn(&mut run).context("cannot start the operator")?);
         Ok(())

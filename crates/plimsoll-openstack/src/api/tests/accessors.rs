@@ -35,6 +35,7 @@ fn the_api_port_comes_from_a_whole_endpoint_first() {
     for (patch, port) in [
         ("", 6443),
         ("apiServer: {port: 0}", 6443),
+        ("controlPlaneEndpoint: {port: 8443}", 8443),
         ("apiServer: {port: 443}, controlPlaneEndpoint: {port: 8443}", 443),
         ("apiServer: {port: 443}, controlPlaneEndpoint: {host: a, port: 8443}", 8443),
     ] {

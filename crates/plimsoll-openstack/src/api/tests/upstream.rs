@@ -46,11 +46,11 @@ fn every_upstream_field_has_its_match() {
     let on_purpose = [
         "OpenStackCluster.spec.apiServer.port: format",
         "OpenStackCluster.status.apiServerManagedLoadBalancer.operatingStatus: only ours",
-        "OpenStackServer.status.initialization: only ours",
         "OpenStackClusterTemplate.spec.template.spec.apiServer.port: format",
         "OpenStackServer.spec.ports[].disablePortSecurity: only ours",
         "OpenStackServer.status.conditions: x-kubernetes-list-map-keys",
         "OpenStackServer.status.conditions: x-kubernetes-list-type",
+        "OpenStackServer.status.initialization: only ours",
         "OpenStackServer.status.resolved.ports[].disablePortSecurity: only ours",
     ];
     departures.sort();
