@@ -5,7 +5,7 @@ use plimsoll_lab::openstack::{Options, Service, Simulator};
 use serde_json::{Value, json};
 
 use super::{on_users_network, users_network};
-use crate::harness::{CREDENTIALS, Kind, Role, World};
+use crate::harness::{CREDENTIALS, Kind, Role, Version, World};
 
 /// A port and a server as CAPO makes them, with no mark. Returns the server's id.
 async fn unmarked_server(world: &World, name: &str, network: &Value) -> String {
@@ -85,13 +85,14 @@ async fn a_moved_cluster_finds_what_was_made_after_the_last_shared_read() {
 #[tokio::test]
 async fn a_credential_with_its_own_endpoint_shares_no_read() {
     let world = World::start().await;
-    world.cluster("first", json!({})).await.ready().await;
-    // This other cloud's Neutron refuses the token, which only a read of its own can find out.
+    world.cluster("first", json!({})).await;
+    world.machine("first", "node", Role::Worker, json!({})).await.ready().await;
+    // This other cloud's Nova refuses the token, which only a read of its own can find out.
     let other = Simulator::start(Options::default()).unwrap();
-    let entry = format!("  lab:\n    network_endpoint_override: {}/network\n", other.url());
-    world
-        .set_credentials("elsewhere", &world.cloud.clouds_yaml().replacen("  lab:\n", &entry, 1))
-        .await;
+    let setting =
+        format!("compute_endpoint_override: {}/compute/v2.1\n    region_name:", other.url());
+    let clouds = world.cloud.clouds_yaml().replace("region_name:", &setting);
+    world.set_credentials("elsewhere", &clouds).await;
     let body = json!({"spec": {
         "identityRef": {"name": "elsewhere", "cloudName": "lab"},
         "flavor": "missing",
@@ -99,16 +100,10 @@ async fn a_credential_with_its_own_endpoint_shares_no_read() {
         "sshKeyName": "",
         "ports": [{"network": {"id": "00000000-0000-4000-8000-000000000000"}}],
     }});
-    world.machine("first", "node", Role::Worker, json!({})).await.ready().await;
-    let listed =
-        || world.simulator().calls().iter().filter(|it| it.path == "/servers/detail").count();
-    let before = listed();
-    world
-        .apply(Kind::OpenStackServer, "stranger", body)
-        .await
-        .until_is("Degraded", Truth::True)
-        .await;
-    assert!(listed() > before, "it was answered from the others' list");
+    let stranger = world.apply(Kind::OpenStackServer, "stranger", body).await;
+    stranger.until("the refusal", |it| it.message("Degraded").contains("401")).await;
+    let from_the_others_reads = |it: &Version| it.message("Degraded").contains("no flavor");
+    assert!(!stranger.history().await.iter().any(from_the_others_reads));
 }
 
 #[tokio::test]

@@ -13,7 +13,6 @@
 //!
 //! Every version of the ClusterOperator is held against the status rules, and any request of the
 //! operator's that RBAC refuses fails the test. A test need not ask for either.
-#![allow(dead_code, unused_imports)]
 
 mod inputs;
 mod objects;
