@@ -13,6 +13,9 @@ use rustls::pki_types::pem::PemObject;
 /// The most that a ConfigMap can hold.
 const SIZE_LIMIT: usize = 1 << 20;
 
+/// The key beside the cloud config that holds the cloud's CA.
+pub(crate) const CLOUD_KEY: &str = "ca-bundle.pem";
+
 const BEGIN: &str = "-----BEGIN CERTIFICATE-----";
 const END: &str = "-----END CERTIFICATE-----";
 
@@ -25,8 +28,7 @@ pub(crate) fn merge(
     proxy: Option<&str>,
     system: &str,
 ) -> Result<String, Failure> {
-    let cloud = cloud.filter(|pem| !pem.trim_start_matches('\u{feff}').trim().is_empty());
-    let cloud = cloud.map(|pem| checked("the cloud config's CA bundle", pem));
+    let cloud = cloud.and_then(checked_cloud);
     let proxy = proxy.map(|pem| checked("the proxy's CA bundle", pem));
     let system = checked("the system trust bundle", system);
 
@@ -42,11 +44,21 @@ pub(crate) fn merge(
     if merged.len() > SIZE_LIMIT {
         problems.push(too_large("the merged CA bundle"));
     }
-    if problems.is_empty() {
-        Ok(merged)
-    } else {
-        Err(Failure::permanent("InvalidCABundle", problems.join("; ")))
-    }
+    if problems.is_empty() { Ok(merged) } else { Err(invalid(problems.join("; "))) }
+}
+
+/// Refuses a cloud CA that [`merge`] would refuse.
+pub(crate) fn check_cloud(pem: &str) -> Result<(), Failure> {
+    checked_cloud(pem).transpose().map(drop).map_err(invalid)
+}
+
+fn checked_cloud(pem: &str) -> Option<Result<String, String>> {
+    let is_blank = pem.trim_start_matches('\u{feff}').trim().is_empty();
+    (!is_blank).then(|| checked("the cloud config's CA bundle", pem))
+}
+
+fn invalid(problem: String) -> Failure {
+    Failure::permanent("InvalidCABundle", problem)
 }
 
 fn too_large(part: &str) -> String {

@@ -45,10 +45,18 @@ pub fn operator(options: Options) -> Result<Operator, Error> {
     let rights = operands::rights(distribution);
     let ours = [ClusterOperator::NAME];
     let args = options.to_args();
+    let lacks_injector = plain.is_none() && options.injector_image.is_none();
+    let edit = move |deployment: &mut Value| {
+        // The release's own list names the predecessor's image, which has no `plimsoll`.
+        let image = deployment["spec"]["template"]["spec"]["containers"][0]["image"].as_str();
+        let injector = image.filter(|_| lacks_injector).map(|it| format!("--injector-image={it}"));
+        let flags: Vec<_> = args.iter().cloned().chain(injector).collect();
+        place_on_host(deployment, distribution, &flags);
+    };
     let operator =
         Operator::new("cloud-controller", install, |runtime| controller::run(runtime, options))
             .with_companions(namespaces.into_iter().map(|name| privileged(name, distribution)))
-            .with_deployment(move |deployment| place_on_host(deployment, distribution, &args))
+            .with_deployment(edit)
             .with_rule(GROUP, &["clusteroperators"], &[READ, &["create"]].concat())
             .with_rules_in("", [rule(GROUP, "clusteroperators/status", &ours, &["patch"])])
             .with_rule("events.k8s.io", &["events"], &["create"])
@@ -77,7 +85,9 @@ fn on_plain_kubernetes(operator: Operator, plain: &Plain, namespace: &str) -> Op
     let elsewhere = (plain.source.namespace != namespace).then(|| reading(plain.source_kind));
     let operator = operator
         .with_companions([api::crd()])
-        .with_rules_in(namespace, [rule("", "secrets", &[CLOUD_CONF], WRITE)]);
+        // Replacing an immutable copy is rehearsed, and RBAC sees no name in that request.
+        .with_rules_in(namespace, [rule("", "secrets", &[], &["create"])])
+        .with_rules_in(namespace, [rule("", "secrets", &[CLOUD_CONF], &["patch", "delete"])]);
     operator.with_rules_in(&plain.source.namespace, elsewhere)
 }
 

@@ -14,6 +14,8 @@ use crate::facts::{AzureCloud, Distribution, Facts, Platform};
 use crate::operands::{self, ConfigKind, Images, Settings};
 
 const PLAIN_NAMESPACE: &str = "cloud-controller-manager";
+/// The release when no flag gives one.
+pub(crate) const UNKNOWN_RELEASE: &str = "unknown";
 
 /// How the cloud-controller operator runs. With `--platform` it needs nothing of OpenShift.
 #[derive(Clone, Debug, Default, clap::Args)]
@@ -27,6 +29,11 @@ pub struct Options {
     /// OpenShift's list of images [default: /etc/cloud-controller-manager-config/images.json]
     #[arg(long, value_name = "FILE", conflicts_with = "platform")]
     pub(crate) images_json: Option<PathBuf>,
+
+    /// Plimsoll's own image, which injects Azure's credentials [default: images.json's
+    /// cloudControllerManagerOperator, or for manifests --image]
+    #[arg(long, value_name = "IMAGE", conflicts_with = "platform", value_parser = NonEmpty::new())]
+    pub(crate) injector_image: Option<String>,
 
     /// The roots that go into the merged CA bundle [default: the system's]
     #[arg(long, value_name = "FILE")]
@@ -139,7 +146,7 @@ impl Options {
         let image =
             self.ccm_image.as_deref().and_then(|it| it.split('@').next()?.rsplit('/').next());
         let tag = image.and_then(|name| Some(name.split_once(':')?.1));
-        given(&self.release_version).or(tag).unwrap_or("unknown")
+        given(&self.release_version).or(tag).unwrap_or(UNKNOWN_RELEASE)
     }
 
     /// `namespace` is the manager's `--namespace`, which means what it meant to the predecessor.
@@ -155,6 +162,7 @@ impl Options {
             command: self.ccm_command.clone(),
             node_manager_command: self.node_manager_command.clone(),
             extra_args: self.ccm_arg.clone(),
+            ..Settings::default()
         }
     }
 
@@ -199,6 +207,7 @@ impl Options {
         [
             flag("release-version", given(&self.release_version)),
             flag("images-json", self.images_json.iter().map(|path| path.display())),
+            flag("injector-image", &self.injector_image),
             flag("system-trust-bundle", self.system_trust_bundle.iter().map(|path| path.display())),
             flag("operand-namespace", given(&self.operand_namespace)),
             flag("platform", platform.iter().map(|value| value.get_name())),
@@ -242,10 +251,10 @@ mod tests {
             --platform=azure --cluster-name=a --cloud-config=secret/b/c --cloud-config-key=k \
             --ccm-image=i --node-manager-image=j --ccm-replicas=3 --ccm-command=x \
             --node-manager-command=y --ccm-arg=--v=4";
-        for line in [plain, "--release-version=1 --images-json=f"] {
+        for line in [plain, "--release-version=1 --images-json=f --injector-image=i"] {
             assert_eq!(parse(line).unwrap().to_args(), line.split_whitespace().collect::<Vec<_>>());
         }
-        assert_eq!(command().get_arguments().count(), plain.split_whitespace().count() + 1);
+        assert_eq!(command().get_arguments().count(), plain.split_whitespace().count() + 2);
     }
 
     #[test]

@@ -39,10 +39,11 @@ impl<'a> Workload<'a> {
         format!("{:?} {}", self.kind, self.object.name_any())
     }
 
+    /// Only a pod that has stayed ready for the workload's `minReadySeconds` counts.
     pub fn has_ready_pod(&self) -> bool {
         match self.kind {
-            Kind::Deployment => self.count("readyReplicas") > 0,
-            Kind::DaemonSet => self.count("numberReady") > 0,
+            Kind::Deployment => self.count("availableReplicas") > 0,
+            Kind::DaemonSet => self.count("numberAvailable") > 0,
         }
     }
 
@@ -166,6 +167,20 @@ mod tests {
     }
 
     #[test]
+    fn a_pod_that_is_only_briefly_ready_does_not_count() {
+        for (kind, ready, available) in [
+            ("Deployment", "readyReplicas", "availableReplicas"),
+            ("DaemonSet", "numberReady", "numberAvailable"),
+        ] {
+            for count in [0, 1] {
+                let object = json!({"metadata": {}, "status": {ready: 1, available: count}});
+                let object = serde_json::from_value(object).unwrap();
+                assert_eq!(Workload::new(kind, &object).unwrap().has_ready_pod(), count == 1);
+            }
+        }
+    }
+
+    #[test]
     fn a_daemon_set_ignores_reboots_and_new_nodes() {
         let cases = [
             ("rolled out", 2, [3, 3, 3, 3], [Complete, Complete]),
@@ -180,7 +195,7 @@ mod tests {
             let status = json!({
                 "observedGeneration": observed,
                 "desiredNumberScheduled": wanted, "currentNumberScheduled": scheduled,
-                "updatedNumberScheduled": updated, "numberReady": ready,
+                "updatedNumberScheduled": updated, "numberReady": scheduled, "numberAvailable": ready,
             });
             assert_eq!(states("DaemonSet", status), expected, "{case}");
         }

@@ -8,6 +8,7 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use futures::StreamExt;
 use k8s_openapi::api::core::v1::{ConfigMap, Node, Pod, PodSpec, Secret};
+use k8s_openapi::jiff::Timestamp;
 use kube::api::{DeleteParams, ListParams, Patch, PatchParams, PostParams};
 use kube::runtime::{WatchStreamExt, watcher};
 use kube::{Api, Client, ResourceExt};
@@ -35,6 +36,7 @@ pub struct Kubelet {
 struct Shared {
     client: Client,
     health: Mutex<Health>,
+    head_start: Mutex<Duration>,
     changed: Notify,
 }
 
@@ -42,7 +44,8 @@ impl Kubelet {
     /// Registers the Nodes `control-0`, `control-1` and `worker-0`, and works on the current runtime.
     pub async fn start(client: Client) -> Result<Self> {
         let health: Mutex<Health> = Mutex::new(Box::new(|_| true));
-        let shared = Arc::new(Shared { client, health, changed: Notify::new() });
+        let head_start = Mutex::default();
+        let shared = Arc::new(Shared { client, health, head_start, changed: Notify::new() });
         for name in CONTROL_PLANE_NODES {
             shared.register(name, &["master", "control-plane"]).await?;
         }
@@ -55,6 +58,12 @@ impl Kubelet {
     pub fn set_health(&self, is_healthy: impl Fn(&Pod) -> bool + Send + Sync + 'static) {
         *self.shared.health.lock() = Box::new(is_healthy);
         self.shared.changed.notify_one();
+    }
+
+    /// From now on a pod that turns ready says that it has been so for this long, which spares
+    /// the wait for its workload's `minReadySeconds`.
+    pub fn set_head_start(&self, head_start: Duration) {
+        *self.shared.head_start.lock() = head_start;
     }
 
     /// Registers another worker Node.
@@ -116,7 +125,8 @@ impl Shared {
                 let ready = mounted && self.health.lock()(pod);
                 settled &= mounted;
                 if ready != is_ready(pod) {
-                    report(&api, pod, ready).await?;
+                    let age = if ready { *self.head_start.lock() } else { Duration::ZERO };
+                    report(&api, pod, ready, Timestamp::now().checked_sub(age)?).await?;
                 }
             } else if self.bind(&api, pod, &pods).await? {
                 // The next pod's place depends on this one's.
@@ -186,11 +196,11 @@ fn is_ready(pod: &Pod) -> bool {
     conditions.any(|condition| condition.type_ == "Ready" && condition.status == "True")
 }
 
-async fn report(api: &Api<Pod>, pod: &Pod, ready: bool) -> Result<()> {
+async fn report(api: &Api<Pod>, pod: &Pod, ready: bool, since: Timestamp) -> Result<()> {
     let condition = json!({
         "type": "Ready",
         "status": if ready { "True" } else { "False" },
-        "lastTransitionTime": k8s_openapi::jiff::Timestamp::now().strftime("%FT%TZ").to_string(),
+        "lastTransitionTime": since.strftime("%FT%TZ").to_string(),
     });
     let status =
         Patch::Strategic(json!({"status": {"phase": "Running", "conditions": [condition]}}));

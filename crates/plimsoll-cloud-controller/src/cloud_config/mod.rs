@@ -22,6 +22,9 @@ use crate::facts::{Distribution, Facts, Platform};
 /// The key under which the operands find their config.
 pub(crate) const KEY: &str = "cloud.conf";
 
+/// The key that describes an Azure Stack Hub's services.
+const ENDPOINTS: &str = "endpoints";
+
 /// Stands in for a missing source where Infrastructure alone describes the vCenters.
 pub(crate) const EMPTY_VSPHERE_CONFIG: &str = "global: {}\nvcenter: {}\n";
 
@@ -44,7 +47,12 @@ pub(crate) fn synced_data(
             return Err(Failure::permanent("CloudConfigKeyMissing", message));
         }
     };
-    source.insert(KEY.into(), transform(&config, facts)?);
+    let config = transform(&config, facts)?;
+    if facts.platform == Platform::AzureStackHub && !source.contains_key(ENDPOINTS) {
+        let message = format!("the key {ENDPOINTS:?} is missing, which Azure Stack Hub needs");
+        return Err(Failure::permanent("CloudConfigKeyMissing", message));
+    }
+    source.insert(KEY.into(), config);
     Ok(source)
 }
 

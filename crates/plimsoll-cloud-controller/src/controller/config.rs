@@ -12,6 +12,7 @@ use super::dialect::CONFIG;
 use super::survey::{Plan, cluster};
 use super::world::{Cluster, Config, OpenShift, World};
 use super::{CLOUD_CONF, Cx, MANAGED, MANAGED_CONFIG, USERS};
+use crate::ca_bundle::{CLOUD_KEY, check_cloud};
 use crate::cloud_config::{EMPTY_VSPHERE_CONFIG, KEY, synced_data};
 use crate::facts::{Facts, Platform};
 use crate::operands::ConfigKind;
@@ -54,7 +55,10 @@ async fn copy(world: &World, cx: &Cx, facts: &Facts) -> Result<Config, Failure> 
     };
     if is_shared(facts) {
         let shared = Key::new(MANAGED, MANAGED_CONFIG);
-        world.write(cx, ConfigKind::ConfigMap, &shared, content.clone()).await?;
+        // We may not delete it, so it has to stay changeable.
+        let mut content = content.clone();
+        content.as_object_mut().and_then(|fields| fields.remove("immutable"));
+        world.write(cx, ConfigKind::ConfigMap, &shared, content).await?;
     }
     world.write(cx, kind(world), &Key::new(&world.settings.namespace, CLOUD_CONF), content).await
 }
@@ -138,6 +142,10 @@ fn content(
     key: &str,
     facts: &Facts,
 ) -> Result<Value, Failure> {
+    // The operands also read the cloud's CA from the copy.
+    if let Some(pem) = source.get(CLOUD_KEY) {
+        check_cloud(&String::from_utf8_lossy(pem))?;
+    }
     let (mut text, mut binary) = (BTreeMap::new(), BTreeMap::new());
     for (name, value) in source {
         match str::from_utf8(value) {

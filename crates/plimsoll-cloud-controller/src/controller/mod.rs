@@ -17,6 +17,7 @@ use std::sync::Arc;
 use plimsoll_core::{Condition, Part, Verdict};
 use plimsoll_kube::{Context, Error, Reconciler, Runtime, Stopped, drive};
 
+use self::survey::Plan;
 use self::world::World;
 use crate::Options;
 use crate::api::{ClusterOperator, GROUP, Status, Version};
@@ -54,7 +55,10 @@ impl Reconciler for Controller {
 
         let release =
             Version { name: OPERATOR_VERSION.into(), version: world.options.release().into() };
-        let is_new_release = !cx.status.versions.contains(&release);
+        // Workloads that nothing describes any more stay at the release that applied them.
+        let is_left_behind =
+            matches!(plan, Plan::Undeclared) && !pods::installed(world, cx, &plan).is_empty();
+        let is_new_release = !is_left_behind && !cx.status.versions.contains(&release);
         pods::observe(world, cx, &plan, applied, is_new_release).await;
         if is_new_release && cx.pass.is_done() {
             cx.status.versions.retain(|version| version.name != OPERATOR_VERSION);
@@ -64,7 +68,7 @@ impl Reconciler for Controller {
     }
 
     fn provisioned(object: &ClusterOperator) -> bool {
-        kube::core::object::HasStatus::status(object).is_some_and(dialect::is_provisioned)
+        kube::core::object::HasStatus::status(object).is_some_and(dialect::has_run)
     }
 
     fn conditions(status: &Status) -> Vec<Condition> {

@@ -65,11 +65,7 @@ pub(super) async fn observe(
             .collect::<Vec<_>>()
             .join(", and ");
         let outcome = match (workload.has_ready_pod(), lacks.is_empty(), workload.title()) {
-            (true, true, _) => Outcome::Done,
-            (true, false, title) => {
-                cx.pass.note(PODS, format!("a new pod of {title} would need {lacks}"));
-                Outcome::Done
-            }
+            (true, ..) => Outcome::Done,
             (false, true, title) => without_pod(cx, &format!("{title} has no ready pod")),
             (false, false, title) => {
                 without_pod(cx, &format!("{title} has no ready pod, and needs {lacks}"))
@@ -79,8 +75,8 @@ pub(super) async fn observe(
     }
 }
 
-/// The workloads that bear our label, and those that status says should.
-fn installed(world: &World, cx: &Cx, plan: &Plan) -> Vec<Kept> {
+/// The workloads that we applied, and those that status says should exist.
+pub(super) fn installed(world: &World, cx: &Cx, plan: &Plan) -> Vec<Kept> {
     let (labelled, mut ids) = (world.applier.ids(&cx.inputs), BTreeSet::new());
     for resource in KINDS.iter().filter(|kind| kind.is_workload()).map(|kind| kind.resource()) {
         ids.extend(labelled.iter().filter(|id| id.kind == resource.kind).cloned());

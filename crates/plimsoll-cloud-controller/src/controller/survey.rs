@@ -12,6 +12,7 @@ use super::world::{Cluster, OpenShift, World};
 use crate::api::{CLUSTER, ClusterVersion, Proxy};
 use crate::facts::Facts;
 use crate::operands::Images;
+use crate::options::UNKNOWN_RELEASE;
 
 /// The release of a build that was made outside any release.
 const SNAPSHOT: &str = "0.0.1-snapshot";
@@ -70,7 +71,9 @@ fn feature_gates(
     release: &str,
 ) -> Result<BTreeSet<String>, Failure> {
     let cluster_version = match release {
-        SNAPSHOT => objects.cluster_version.get(inputs, &Key::new("", ClusterVersion::NAME))?,
+        SNAPSHOT | UNKNOWN_RELEASE => {
+            objects.cluster_version.get(inputs, &Key::new("", ClusterVersion::NAME))?
+        }
         _ => None,
     };
     let release = cluster_version.as_ref().and_then(|it| it.release()).unwrap_or(release);
@@ -97,5 +100,5 @@ pub(super) fn images(world: &World, inputs: &Inputs) -> Result<Images, Failure> 
     let json = world.files.read(inputs, path, 1).map_err(|error| {
         Failure::permanent("InvalidImages", format!("cannot read {}: {error}", path.display()))
     })?;
-    Images::parse(&json)
+    Ok(Images::parse(&json)?.with_injector(world.options.injector_image.as_deref()))
 }

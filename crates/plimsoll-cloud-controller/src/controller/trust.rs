@@ -10,11 +10,10 @@ use super::dialect::TRUST;
 use super::survey::{self, Plan};
 use super::world::{Config, World};
 use super::{Cx, TRUSTED_CA, USERS};
-use crate::ca_bundle::merge;
+use crate::ca_bundle::{CLOUD_KEY, merge};
 use crate::operands::ConfigKind::ConfigMap;
 
 const BUNDLE_KEY: &str = "ca-bundle.crt";
-const CLOUD_KEY: &str = "ca-bundle.pem";
 /// Where Red Hat's images keep their roots, and where most others do.
 const SYSTEM_BUNDLES: [&str; 2] =
     ["/etc/pki/ca-trust/extracted/pem/tls-ca-bundle.pem", "/etc/ssl/certs/ca-certificates.crt"];

@@ -5,10 +5,10 @@ use std::sync::Arc;
 
 use kube::api::DynamicObject;
 use plimsoll_core::{Failure, Outcome};
-use plimsoll_kube::{Id, Key};
+use plimsoll_kube::{Id, Key, Workload};
 use serde_json::json;
 
-use super::dialect::OPERANDS;
+use super::dialect::{self, OPERANDS};
 use super::survey::{self, Plan};
 use super::world::{Config, World};
 use super::{CLOUD_CONF, Cx, MANAGED, MANAGED_CONFIG, TRUSTED_CA, config};
@@ -16,8 +16,6 @@ use crate::api::{ClusterOperator, GROUP, Related};
 use crate::facts::Facts;
 use crate::install::home;
 use crate::operands::{self, ConfigKind, Operand, config_hash, references};
-
-const CONFIG_HASH: &str = "/spec/template/metadata/annotations/operator.openshift.io~1config-hash";
 
 type Output = Result<Option<Config>, Failure>;
 
@@ -102,6 +100,7 @@ async fn apply(
     kept: &mut Kept,
 ) -> Result<(), Failure> {
     let (mut config_maps, mut secrets) = (Vec::new(), Vec::new());
+    let mut absent_keys = Vec::new();
     for reference in references(&operand) {
         let id = world.output(reference.kind, &reference.name);
         // A watch may not have shown yet what this very pass wrote.
@@ -109,6 +108,10 @@ async fn apply(
             Some((_, output)) => Some(output.clone()),
             None => world.read(&cx.inputs, reference.kind, &id.key).await?,
         };
+        if let Some(entries) = found.as_ref().map(Config::entries) {
+            let absent = reference.keys.iter().filter(|key| !entries.contains_key(key.as_str()));
+            absent_keys.extend(absent.map(|key| format!("{id}, which has no key {key}")));
+        }
         match found {
             Some(Config::Map(map)) => config_maps.push(map),
             Some(Config::Secret(secret)) => secrets.push(secret),
@@ -116,17 +119,26 @@ async fn apply(
             None => kept.lacks.push(id),
         }
     }
-    // A restart would swap running pods for ones that cannot start.
-    let running = world.applier.get(&cx.inputs, &kept.id)?.filter(|_| !kept.lacks.is_empty());
-    match running.as_ref().and_then(|live| live.data.pointer(CONFIG_HASH)?.as_str()) {
-        Some(hash) => operand.stamp(hash),
-        None => operand.stamp(&config_hash(
-            config_maps.iter().map(Arc::as_ref),
-            secrets.iter().map(Arc::as_ref),
-        )),
+    // Any change would swap running pods for ones that cannot start. Only a first install goes
+    // ahead, since its credentials may be yet to come.
+    if !absent_keys.is_empty() || (!kept.lacks.is_empty() && has_run(world, cx, &kept.id).await?) {
+        let absent = kept.lacks.iter().map(|id| format!("{id}, which does not exist"));
+        let needs = absent.chain(absent_keys).collect::<Vec<_>>().join(", and ");
+        return Err(Failure::permanent("MountMissing", format!("{} needs {needs}", kept.id)));
     }
+    operand
+        .stamp(&config_hash(config_maps.iter().map(Arc::as_ref), secrets.iter().map(Arc::as_ref)));
     kept.live = Some(world.applier.apply(&cx.inputs, &cx.events, &json!(operand.object)).await?);
     Ok(())
+}
+
+/// Whether a workload has had a ready pod, under us or under the predecessor.
+async fn has_run(world: &World, cx: &Cx, id: &Id) -> Result<bool, Failure> {
+    if dialect::has_run(&cx.status) {
+        return Ok(true);
+    }
+    let live = world.applier.find(&cx.inputs, id).await?;
+    Ok(live.is_some_and(|live| Workload::new(&id.kind, &live).is_some_and(|it| it.has_ready_pod())))
 }
 
 fn related(world: &World, operands: &[Operand]) -> Vec<Related> {

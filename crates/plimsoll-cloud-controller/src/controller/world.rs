@@ -59,6 +59,7 @@ pub(super) enum Config {
 impl World {
     pub(super) fn new(runtime: &Runtime, options: Options) -> Result<Self, Error> {
         let settings = options.settings(runtime.settings.namespace.as_deref());
+        let settings = settings.with_failure_window(runtime.settings.failure_window);
         let namespace = settings.namespace.as_str();
         let mut read = vec![(ConfigKind::ConfigMap, namespace), (ConfigKind::Secret, namespace)];
         let mut written: Vec<_> =

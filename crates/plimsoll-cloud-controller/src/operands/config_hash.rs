@@ -1,6 +1,9 @@
 //! The annotation that restarts a workload's pods when a ConfigMap or Secret of theirs changes.
 
-use std::{collections::BTreeMap, fmt::Write};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fmt::Write,
+};
 
 use aws_lc_rs::digest::{SHA256, digest};
 use k8s_openapi::api::core::v1::{ConfigMap, Secret};
@@ -24,6 +27,8 @@ pub(crate) struct Reference {
     pub(crate) name: String,
     /// Whether the pods can start without it.
     pub(crate) optional: bool,
+    /// The keys that they cannot start without.
+    pub(crate) keys: BTreeSet<String>,
 }
 
 /// What a workload's pods name, each once. Other operands name nothing.
@@ -34,7 +39,13 @@ pub(crate) fn references(operand: &Operand) -> Vec<Reference> {
         for (kind, field) in [(ConfigKind::ConfigMap, config_map), (ConfigKind::Secret, secret)] {
             let source = &holder[field];
             if let Some(name) = source["name"].as_str().or(source["secretName"].as_str()) {
-                *found.entry((kind, name.to_owned())).or_insert(true) &= source["optional"] == true;
+                let (optional, keys) =
+                    found.entry((kind, name.to_owned())).or_insert((true, BTreeSet::new()));
+                if source["optional"] != true {
+                    *optional = false;
+                    let named = items(&source["items"]).chain([source]);
+                    keys.extend(named.filter_map(|it| it["key"].as_str()).map(String::from));
+                }
             }
         }
     };
@@ -51,7 +62,8 @@ pub(crate) fn references(operand: &Operand) -> Vec<Reference> {
             note(holder, "configMapRef", "secretRef");
         }
     }
-    found.into_iter().map(|((kind, name), optional)| Reference { kind, name, optional }).collect()
+    let reference = |((kind, name), (optional, keys))| Reference { kind, name, optional, keys };
+    found.into_iter().map(reference).collect()
 }
 
 fn items(list: &Value) -> impl Iterator<Item = &Value> {

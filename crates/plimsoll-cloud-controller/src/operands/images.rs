@@ -42,6 +42,12 @@ impl Images {
         Self(images)
     }
 
+    /// With another image, if one is given, for the Azure credentials injector.
+    pub(crate) fn with_injector(mut self, image: Option<&str>) -> Self {
+        self.0.extend(image.map(|image| (OPERATOR.into(), image.into())));
+        self
+    }
+
     pub(super) fn get(&self, key: &str) -> Result<&str, Failure> {
         let value = self.0.get(key).unwrap_or(&Value::Null);
         match value.as_str() {

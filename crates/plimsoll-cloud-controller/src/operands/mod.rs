@@ -15,6 +15,8 @@ mod tests;
 mod variant;
 mod workloads;
 
+use std::time::Duration;
+
 use k8s_openapi::api::{
     admissionregistration::v1::{ValidatingAdmissionPolicy, ValidatingAdmissionPolicyBinding},
     apps::v1::{DaemonSet, Deployment},
@@ -26,11 +28,10 @@ use kube::core::{ApiResource, DynamicObject};
 use plimsoll_core::Failure;
 use serde_json::Value;
 
-#[allow(unused_imports)]
 pub(crate) use self::{
-    config_hash::{ConfigKind, Reference, config_hash, references},
+    config_hash::{ConfigKind, config_hash, references},
     images::Images,
-    rights::{Rights, rights},
+    rights::rights,
 };
 use crate::facts::{Distribution, Facts};
 
@@ -145,6 +146,8 @@ pub(crate) struct Settings {
     pub(crate) node_manager_command: Vec<String>,
     /// Further arguments of the controller manager. They come last.
     pub(crate) extra_args: Vec<String>,
+    /// How long a pod must stay ready to count. One that crashes is ready briefly at each start.
+    pub(crate) min_ready_seconds: u64,
 }
 
 impl Default for Settings {
@@ -156,11 +159,18 @@ impl Default for Settings {
             command: Vec::new(),
             node_manager_command: Vec::new(),
             extra_args: Vec::new(),
+            min_ready_seconds: 0,
         }
     }
 }
 
 impl Settings {
+    /// Pods prove themselves for a twelfth of the window. The cap keeps that well inside a
+    /// Deployment's progress deadline, as the apiserver demands.
+    pub(crate) fn with_failure_window(self, window: Duration) -> Self {
+        Self { min_ready_seconds: (window.as_secs() / 12).min(60), ..self }
+    }
+
     fn check(&self, distribution: Distribution) -> Result<(), Failure> {
         let namespace = self.namespace.as_str();
         let problem = if !is_dns_label(namespace) {

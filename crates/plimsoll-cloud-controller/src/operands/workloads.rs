@@ -12,7 +12,7 @@ use super::{
         BRIEF_OUTAGES, MANAGER, NODE_MANAGER, NOT_READY, Program, Serving, Toleration, Variant,
     },
 };
-use crate::facts::{Distribution, Facts, Platform};
+use crate::facts::{Distribution, Platform};
 
 const MANAGER_LABEL: &str = "infrastructure.openshift.io/cloud-controller-manager";
 const NODE_MANAGER_LABEL: &str = "infrastructure.openshift.io/cloud-node-manager";
@@ -105,7 +105,7 @@ fn deployment(variant: &Variant, replicas: u16, inputs: &Inputs) -> Result<Opera
         pod["terminationGracePeriodSeconds"] = json!(seconds);
     }
 
-    let mut spec = workload_spec(&labels, pod, facts);
+    let mut spec = workload_spec(&labels, pod, inputs);
     spec["replicas"] = json!(replicas);
     spec["strategy"] = json!({ "type": "Recreate" });
     let body = json!({ "spec": spec });
@@ -188,7 +188,7 @@ fn daemon_set(name: &str, program: &Program, inputs: &Inputs) -> Result<Operand,
     pod["nodeSelector"] = json!({ "kubernetes.io/os": "linux" });
     pod["priorityClassName"] = json!("system-node-critical");
 
-    let mut spec = workload_spec(&labels, pod, facts);
+    let mut spec = workload_spec(&labels, pod, inputs);
     spec["template"]["metadata"]["annotations"]["cluster-autoscaler.kubernetes.io/daemonset-pod"] =
         json!("true");
     spec["updateStrategy"] =
@@ -198,16 +198,20 @@ fn daemon_set(name: &str, program: &Program, inputs: &Inputs) -> Result<Operand,
         .labelled([("component", name), ("kubernetes.io/cluster-service", "true")]))
 }
 
-fn workload_spec(labels: &Labels, pod: Value, facts: &Facts) -> Value {
+fn workload_spec(labels: &Labels, pod: Value, Inputs { facts, settings, .. }: &Inputs) -> Value {
     let mut metadata = json!({ "labels": labels });
     if facts.distribution == Distribution::OpenShift {
         metadata["annotations"]["target.workload.openshift.io/management"] =
             json!(r#"{"effect": "PreferredDuringScheduling"}"#);
     }
-    json!({
+    let mut spec = json!({
         "selector": { "matchLabels": labels },
         "template": { "metadata": metadata, "spec": pod },
-    })
+    });
+    if settings.min_ready_seconds > 0 {
+        spec["minReadySeconds"] = json!(settings.min_ready_seconds);
+    }
+    spec
 }
 
 fn tolerations(first: &[Toleration], rest: &[Toleration]) -> Value {

@@ -162,7 +162,10 @@ impl Judge<'_> {
         if !self.pass.provisioned {
             let mut causes = all_causes(self.essentials());
             carried.retain(|old| causes.iter().all(|new| new.label != old.label));
-            causes.extend(carried);
+            // What a True condition says are remarks, not causes.
+            if !condition::is_true(self.previous, READY) {
+                causes.extend(carried);
+            }
             return Answer::because(Truth::False, &causes).unwrap_or(unexplained(Truth::False));
         }
 

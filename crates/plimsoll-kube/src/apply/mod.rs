@@ -17,7 +17,8 @@ use crate::cache::{Refusal, Scope};
 use crate::{Cache, Error, Events, Inputs, Key, Runtime};
 
 const MANAGED_BY: &str = "app.kubernetes.io/managed-by";
-/// A digest of what was last applied, which shows when something is no longer wanted.
+/// The object's [`Id`], which tells it from a copy, and a digest of what was last applied, which
+/// shows when a field is no longer wanted.
 const APPLIED: &str = "plimsoll/applied";
 /// Kinds that hold no state but what we give them, so that deleting one loses nothing.
 const REPLACEABLE: [&str; 6] =
@@ -127,13 +128,15 @@ impl Applier {
         }
     }
 
-    /// The name of every object that bears our label.
+    /// The name of every object that we applied. A copy of one under another name is not ours.
     pub fn ids(&self, inputs: &Inputs) -> BTreeSet<Id> {
         let on = |shelf: &Shelf| -> Vec<Id> {
             let keys = shelf.cache.keys(inputs).into_iter();
-            let ours =
-                |key: &Key| matches!(shelf.cache.stored(key), Some(it) if self.is_ours(it.meta()));
-            keys.filter(ours).map(|key| Id { kind: shelf.kind.clone(), key }).collect()
+            let ours = |id: &Id| {
+                let stored = shelf.cache.stored(&id.key);
+                stored.is_some_and(|it| self.is_ours(it.meta()) && was_applied_as(id, it.meta()))
+            };
+            keys.map(|key| Id { kind: shelf.kind.clone(), key }).filter(ours).collect()
         };
         self.shelves.iter().flat_map(on).collect()
     }
@@ -158,7 +161,7 @@ impl Applier {
         mut wanted: Value,
     ) -> Result<Arc<DynamicObject>, Failure> {
         let cache = self.cache(id)?;
-        let fingerprint = fingerprint(&wanted);
+        let fingerprint = format!("{id} {}", fingerprint(&wanted));
         wanted["metadata"]["labels"][MANAGED_BY] = self.owner.into();
         wanted["metadata"]["annotations"][APPLIED] = fingerprint.as_str().into();
         let Some(live) = self.find(inputs, id).await? else {
@@ -205,7 +208,7 @@ impl Applier {
         }
     }
 
-    /// Deletes each object that bears our label and is not in `wanted`.
+    /// Deletes each object that we applied and that is not in `wanted`.
     pub async fn prune(
         &self,
         inputs: &Inputs,
@@ -222,6 +225,11 @@ impl Applier {
         }
         Ok(())
     }
+}
+
+fn was_applied_as(id: &Id, meta: &ObjectMeta) -> bool {
+    let applied = meta.annotations.as_ref().and_then(|all| all.get(APPLIED)?.rsplit_once(' '));
+    applied.is_some_and(|(name, _digest)| name == id.to_string())
 }
 
 fn fingerprint(object: &Value) -> String {

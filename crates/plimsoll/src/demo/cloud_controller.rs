@@ -24,6 +24,8 @@ use crate::{
 const VERSIONS: [&str; 2] = ["v1.34.0", "v1.35.0"];
 const CONFIG: &str = "cloud-config.yaml";
 const MANIFESTS: &str = "cloud-controller.yaml";
+/// Spares the viewer the seconds for which each new pod has to stay ready.
+const HEAD_START: Duration = Duration::from_mins(1);
 const BLIP: Duration = Duration::from_secs(3);
 
 #[derive(Parser)]
@@ -83,6 +85,7 @@ impl<'a> CloudController<'a> {
             view: View::of_kind(stage, Kind::ClusterOperator).await?,
             stage,
         };
+        tour.kubelet.set_head_start(HEAD_START);
         tour.configure(screen, "RegionOne").await?;
         tour.start(VERSIONS[0])?;
         tour.view.until(screen, "It is available.", Scene::is_all_ready).await?;

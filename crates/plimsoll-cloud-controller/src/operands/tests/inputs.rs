@@ -176,3 +176,16 @@ fn upstreams_images_serve_every_platform() {
         assert!(manager(&operands)["image"].as_str().unwrap().ends_with(name));
     }
 }
+
+#[test]
+fn pods_must_stay_ready_for_a_twelfth_of_the_failure_window() {
+    for (window, expected) in [(11, None), (12, Some(1)), (120, Some(10)), (86_400, Some(60))] {
+        let settings =
+            Settings::default().with_failure_window(std::time::Duration::from_secs(window));
+        let operands = render(&facts(AZURE, OpenShift), &settings, &images()).unwrap();
+        for kind in [Kind::Deployment, Kind::DaemonSet] {
+            let spec = &find(&operands, kind).unwrap().object.data["spec"];
+            assert_eq!(spec["minReadySeconds"].as_u64(), expected, "{kind:?} at {window} s");
+        }
+    }
+}

@@ -2,5 +2,6 @@
 
 mod harness;
 mod install;
+mod safeguards;
 mod scenarios;
 mod upkeep;

@@ -90,6 +90,12 @@ impl Cluster {
             _ => ("[Global]\n", None),
         };
         self.set_cloud_config(config).await;
+        if platform == "AzureStackHub" {
+            let endpoints = json!({"data": {"endpoints": "{}"}});
+            self.objects
+                .patch("ConfigMap", "openshift-config", "cloud-provider-config", endpoints)
+                .await;
+        }
         if let Some(name) = secret {
             self.objects.put("Secret", NS, name, json!({"stringData": {"clouds.yaml": "a"}})).await;
         }

@@ -50,6 +50,7 @@ pub(crate) struct Cluster {
     pub operator: Operator,
     /// Between the operator and the apiserver.
     pub proxy: WatchProxy,
+    /// Its pods count at once, unless a test takes their head start away.
     pub kubelet: Kubelet,
     /// With an administrator's rights.
     pub objects: Objects,
@@ -105,6 +106,7 @@ impl Cluster {
             manifests,
             proxy,
         };
+        cluster.kubelet.set_head_start(window);
         cluster.provide_system_roots();
         if flavor != Flavor::Plain {
             cluster.provide_openshift().await;
