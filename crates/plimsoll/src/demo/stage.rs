@@ -207,12 +207,17 @@ fn run(dir: &Path, controllers: &str, kubeconfig: &Path) -> Result<Command> {
     let log = File::options().create(true).append(true).open(dir.join(LOG));
     let log = log.context("cannot start the operator's log")?;
     let mut run = Command::new(std::env::current_exe()?);
-    run.args(["run", "--controllers", controllers, "--health-addr=0", "--diagnostics-address=0"])
-        // The user's proxies and contexts are about other places.
-        .env_clear()
-        .env("KUBECONFIG", kubeconfig)
-        .stdin(Stdio::null())
-        .stdout(log.try_clone()?)
-        .stderr(log);
+    run.args([
+        "run",
+        &format!("--controllers={controllers}"),
+        "--health-addr=0",
+        "--diagnostics-address=0",
+    ])
+    // The user's proxies and contexts are about other places.
+    .env_clear()
+    .env("KUBECONFIG", kubeconfig)
+    .stdin(Stdio::null())
+    .stdout(log.try_clone()?)
+    .stderr(log);
     Ok(run)
 }
