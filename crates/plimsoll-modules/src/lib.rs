@@ -1,0 +1,1 @@
+//! Installs, upgrades and removes Kyma modules on many runtime clusters.
