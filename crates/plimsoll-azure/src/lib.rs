@@ -1,1 +1,5 @@
 //! A Cluster API infrastructure provider for self-managed clusters on Azure.
+
+mod operator;
+
+pub use operator::{Options, operator};

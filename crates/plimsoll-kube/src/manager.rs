@@ -1,6 +1,7 @@
 //! The process around a set of operators: flags, servers, leader election and shutdown.
 
 mod admission;
+mod conversion;
 mod diagnostics;
 mod election;
 mod endpoints;
@@ -53,7 +54,8 @@ pub async fn run(
     for operator in &operators {
         flags.election.check(operator.install.timing, count)?;
     }
-    flags.without_effect().iter().for_each(|warning| warn!("{warning}"));
+    let gates: Vec<_> = operators.iter().flat_map(|operator| operator.gates).copied().collect();
+    flags.without_effect(&gates).iter().for_each(|warning| warn!("{warning}"));
     let metrics = Metrics::default();
     metrics.register("plimsoll_build", "The running version", Info::new([("version", VERSION)]));
     let leading = Family::<[(&str, String); 1], Gauge>::default();

@@ -1,5 +1,6 @@
 //! The objects that install an operator, under its predecessor's names.
 
+mod webhooks;
 mod workload;
 
 use std::path::Path;
@@ -8,7 +9,7 @@ use k8s_openapi::{ByteString, api::rbac::v1::PolicyRule};
 use serde_json::{Value, json};
 
 use crate::{
-    Error, Install, Operator, Webhook,
+    Error, Install, Operator,
     manager::tls::{certificates, read_pem},
     operator::rule,
 };
@@ -63,14 +64,12 @@ pub fn objects(operator: &Operator, Placement(place): &Placement) -> Vec<Value> 
         let metadata = json!({ "name": install.namespace });
         objects.insert(0, json!({ "apiVersion": "v1", "kind": "Namespace", "metadata": metadata }));
     }
-    objects.extend(operator.crds.iter().map(|crd| json!(crd)));
+    objects.extend(operator.crds.iter().map(|crd| webhooks::definition(crd, operator, place)));
     objects.extend(access(operator));
     if let Place::InCluster { image } = place {
         objects.extend(workload::objects(operator, image));
     }
-    if !operator.webhooks.is_empty() {
-        objects.push(webhook_configuration(operator, place));
-    }
+    objects.extend(webhooks::configurations(operator, place));
     for object in &mut objects {
         for (key, value) in &install.labels {
             object["metadata"]["labels"][key] = json!(value);
@@ -142,48 +141,4 @@ fn grant(
         }],
     });
     [role, binding]
-}
-
-fn webhook_configuration(operator: &Operator, place: &Place) -> Value {
-    let install = &operator.install;
-    let mut metadata = json!({ "name": install.name("validating-webhook-configuration") });
-    if let Place::InCluster { .. } = place {
-        let certificate = format!("{}/{}", install.namespace, install.name(workload::CERTIFICATE));
-        metadata["annotations"] = json!({ "cert-manager.io/inject-ca-from": certificate });
-    }
-    let webhooks = operator.webhooks.iter().map(|webhook| registration(webhook, install, place));
-    json!({
-        "apiVersion": "admissionregistration.k8s.io/v1",
-        "kind": "ValidatingWebhookConfiguration",
-        "metadata": metadata,
-        "webhooks": webhooks.collect::<Vec<_>>(),
-    })
-}
-
-fn registration(webhook: &Webhook, install: &Install, place: &Place) -> Value {
-    let (resource, path) = (&webhook.resource, webhook.path());
-    let client_config = match place {
-        Place::Outside { url, ca } => json!({ "url": format!("{url}{path}"), "caBundle": ca }),
-        Place::InCluster { .. } => json!({ "service": {
-            "name": install.name(workload::SERVICE),
-            "namespace": install.namespace,
-            "path": path,
-        }}),
-    };
-    json!({
-        "name": format!("validation.{}.{}", resource.kind.to_lowercase(), resource.group),
-        "admissionReviewVersions": ["v1"],
-        "clientConfig": client_config,
-        "failurePolicy": "Fail",
-        "matchPolicy": "Equivalent",
-        "sideEffects": "None",
-        "rules": [{
-            "apiGroups": [resource.group],
-            "apiVersions": [resource.version],
-            "operations": ["CREATE", "UPDATE"],
-            "resources": [resource.plural],
-            // The default, spelled out: the list is atomic, so a second applier would conflict.
-            "scope": "*",
-        }],
-    })
 }

@@ -30,6 +30,7 @@ pub struct Operator {
     /// The rights that it needs in one namespace only, by namespace.
     pub(crate) local_rules: BTreeMap<String, Vec<PolicyRule>>,
     pub(crate) companions: Vec<Value>,
+    pub(crate) gates: &'static [&'static str],
     pub(crate) edit_deployment: Option<EditDeployment>,
     pub(crate) choose_timing: Option<ChooseTiming>,
     start: Start,
@@ -57,6 +58,7 @@ impl Operator {
             webhooks: Vec::new(),
             local_rules: BTreeMap::new(),
             companions: Vec::new(),
+            gates: &[],
             edit_deployment: None,
             choose_timing: None,
             start: Box::new(|runtime| start(runtime).boxed()),
@@ -96,6 +98,12 @@ impl Operator {
     pub fn with_companions(mut self, objects: impl IntoIterator<Item = Value>) -> Self {
         self.companions.extend(objects);
         self
+    }
+
+    /// Names the feature gates that it reads. Any other draws a warning.
+    #[must_use]
+    pub fn with_gates(self, gates: &'static [&'static str]) -> Self {
+        Self { gates, ..self }
     }
 
     /// Lets the operator adjust the Deployment that runs it.

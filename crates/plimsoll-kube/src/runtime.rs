@@ -1,10 +1,15 @@
 //! What the process hands to a running operator.
 
+use std::collections::BTreeMap;
+use std::io::Read;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use tokio_util::sync::CancellationToken;
 
-use crate::Metrics;
+use crate::{Error, Metrics};
+
+const CA_FILE_LIMIT: u64 = 1 << 20;
 
 /// Everything that an operator needs from the process that runs it.
 #[derive(Clone)]
@@ -41,6 +46,29 @@ pub struct Settings {
     pub tls_min_version: Option<String>,
     /// `--tls-cipher-suites`, if it was given.
     pub tls_cipher_suites: Vec<String>,
+    pub(crate) ca_file: Option<PathBuf>,
+    pub(crate) feature_gates: BTreeMap<String, bool>,
+}
+
+impl Settings {
+    /// What `--feature-gates` says of a gate. See [`Operator::with_gates`](crate::Operator::with_gates).
+    pub fn feature_gate(&self, name: &str) -> Option<bool> {
+        self.feature_gates.get(name).copied()
+    }
+
+    /// The content of the `--ca-certs` file, if one was given.
+    pub fn ca_certs(&self) -> Result<Option<Vec<u8>>, Error> {
+        let Some(path) = &self.ca_file else { return Ok(None) };
+        let mut pem = Vec::new();
+        let read = std::fs::File::open(path)
+            .and_then(|file| file.take(CA_FILE_LIMIT + 1).read_to_end(&mut pem));
+        let why = match read {
+            Ok(size) if size as u64 <= CA_FILE_LIMIT => return Ok(Some(pem)),
+            Ok(_) => "it is larger than 1 MiB".into(),
+            Err(error) => error.to_string(),
+        };
+        Err(Error::new(format!("cannot read --ca-certs {}: {why}", path.display())))
+    }
 }
 
 impl Default for Settings {
@@ -52,6 +80,8 @@ impl Default for Settings {
             failure_window: Duration::from_mins(2),
             tls_min_version: None,
             tls_cipher_suites: Vec::new(),
+            ca_file: None,
+            feature_gates: BTreeMap::new(),
         }
     }
 }

@@ -1,4 +1,4 @@
-//! Validating admission, as a plain function of the old and the new object.
+//! Admission and conversion, as plain functions of the objects that the apiserver sends.
 
 use std::sync::Arc;
 
@@ -32,12 +32,21 @@ impl<K> Review<K> {
 }
 
 type Validate = dyn Fn(Review<&Value>) -> Vec<String> + Send + Sync;
+type Fill = dyn Fn(Review<&Value>, &mut Value) + Send + Sync;
+pub(crate) type Convert = fn(Value, &str) -> Result<Value, String>;
 
-/// Checks the creates and updates of one kind. While it cannot be reached, they are refused.
+#[derive(Clone)]
+pub(crate) enum Job {
+    Validate(Arc<Validate>),
+    Fill(Arc<Fill>),
+    Convert(Convert),
+}
+
+/// Validates, defaults or converts one kind. While it cannot be reached, what needs it is refused.
 #[derive(Clone)]
 pub struct Webhook {
     pub(crate) resource: ApiResource,
-    validate: Arc<Validate>,
+    pub(crate) job: Job,
 }
 
 impl Webhook {
@@ -49,27 +58,78 @@ impl Webhook {
     where
         K: Resource<DynamicType = ()> + DeserializeOwned + 'static,
     {
-        let validate = move |Review { new, old, dry_run }: Review<&Value>| match decode(new) {
-            Ok(new) => {
-                validate(&Review { new, old: old.and_then(|old| decode(old).ok()), dry_run })
-            }
+        let validate = move |review: Review<&Value>| match review.decode() {
+            Ok(review) => validate(&review),
             Err(refusal) => vec![refusal],
         };
-        Self { resource: ApiResource::erase::<K>(&()), validate: Arc::new(validate) }
+        Self::of::<K>(Job::Validate(Arc::new(validate)))
+    }
+
+    /// `fill` edits the new object as it was sent, so that only what it touches is patched.
+    ///
+    /// It is not asked about an update that leaves `spec` as it was, so a new default never
+    /// reaches a stored object through a label, nor about an object that validation will refuse
+    /// as undecodable.
+    pub fn defaulting<K>(fill: fn(&Review<K>, &mut Value)) -> Self
+    where
+        K: Resource<DynamicType = ()> + DeserializeOwned + 'static,
+    {
+        let fill = move |review: Review<&Value>, object: &mut Value| {
+            review.decode().iter().for_each(|review| fill(review, object));
+        };
+        Self::of::<K>(Job::Fill(Arc::new(fill)))
+    }
+
+    /// `convert` takes an object of one version of the kind and another version's name, such as
+    /// `v1beta1`. It need not set `apiVersion`.
+    pub fn converting<K: Resource<DynamicType = ()>>(
+        convert: fn(Value, &str) -> Result<Value, String>,
+    ) -> Self {
+        Self::of::<K>(Job::Convert(convert))
+    }
+
+    fn of<K: Resource<DynamicType = ()>>(job: Job) -> Self {
+        Self { resource: ApiResource::erase::<K>(&()), job }
     }
 
     /// The URL path at which it is served.
     pub fn path(&self) -> String {
         let ApiResource { group, version, kind, .. } = &self.resource;
-        format!("/validate-{}-{version}-{}", group.replace('.', "-"), kind.to_lowercase())
+        let (group, kind) = (group.replace('.', "-"), kind.to_lowercase());
+        match self.job {
+            Job::Validate(_) => format!("/validate-{group}-{version}-{kind}"),
+            Job::Fill(_) => format!("/mutate-{group}-{version}-{kind}"),
+            Job::Convert(_) => format!("/convert-{group}-{kind}"),
+        }
     }
 
-    /// The refusals for objects as the apiserver sends them.
+    /// The refusals for objects as the apiserver sends them. Only a validating webhook has any.
     pub fn review(&self, review: Review<&Value>) -> Vec<String> {
-        if review.old.is_some_and(|old| old.get("spec") == review.new.get("spec")) {
-            return Vec::new();
+        match &self.job {
+            Job::Validate(validate) if review.changes_spec() => validate(review),
+            _ => Vec::new(),
         }
-        (self.validate)(review)
+    }
+
+    /// The new object with its defaults. Only a defaulting webhook adds any.
+    pub fn defaulted(&self, review: Review<&Value>) -> Value {
+        let mut object = review.new.clone();
+        match &self.job {
+            Job::Fill(fill) if review.changes_spec() => fill(review, &mut object),
+            _ => {}
+        }
+        object
+    }
+}
+
+impl Review<&Value> {
+    fn changes_spec(&self) -> bool {
+        self.old.is_none_or(|old| old.get("spec") != self.new.get("spec"))
+    }
+
+    fn decode<K: DeserializeOwned>(&self) -> Result<Review<K>, String> {
+        let old = self.old.and_then(|old| decode(old).ok());
+        Ok(Review { new: decode(self.new)?, old, dry_run: self.dry_run })
     }
 }
 
@@ -110,6 +170,19 @@ mod tests {
     fn the_function_judges_a_changed_spec() {
         let refusals = fixed_duration().review(Review::update(&lease(1), &lease(2)));
         assert_eq!(refusals, ["spec: is immutable"]);
+    }
+
+    #[test]
+    fn defaults_reach_a_new_or_changed_spec_and_no_other() {
+        let webhook = Webhook::defaulting::<Lease>(|_, object| {
+            object["spec"]["holderIdentity"] = json!("nobody");
+        });
+        let holder = |review| webhook.defaulted(review)["spec"]["holderIdentity"].clone();
+        let (one, two, broken) = (lease(1), lease(2), lease("long"));
+        assert_eq!(holder(Review::create(&one)), "nobody");
+        assert_eq!(holder(Review::update(&one, &two)), "nobody");
+        assert_eq!(holder(Review::update(&one, &one)), Value::Null);
+        assert_eq!(holder(Review::create(&broken)), Value::Null);
     }
 
     #[test]

@@ -15,3 +15,4 @@ pub use ports::free_port;
 pub use tether::{ScratchDir, Tethered};
 
 pub mod openstack;
+pub mod upstream;

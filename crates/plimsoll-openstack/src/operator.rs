@@ -1,8 +1,6 @@
 //! How the OpenStack operator is installed and started.
 
-use std::io::Read;
 use std::num::NonZeroUsize;
-use std::path::{Path, PathBuf};
 
 use plimsoll_kube::{Error, Install, Operator, Runtime};
 
@@ -11,15 +9,11 @@ use crate::controllers::{self, Concurrency};
 use crate::{admission, api};
 
 const DEFAULT_CONCURRENCY: usize = 10;
-const CA_FILE_LIMIT: u64 = 1 << 20;
 
 /// The flags that only this operator takes, under CAPO's names.
 #[derive(Clone, Debug, Default, clap::Args)]
 #[command(about = None, long_about = None, next_help_heading = "OpenStack")]
 pub struct Options {
-    /// PEM file of the CAs to trust for a cloud whose Secret has no cacert [default: the system's]
-    #[arg(long, value_name = "FILE")]
-    ca_certs: Option<PathBuf>,
     /// How many OpenStackClusters are examined at once [default: 10]
     #[arg(long, value_name = "N")]
     openstackcluster_concurrency: Option<NonZeroUsize>,
@@ -54,8 +48,7 @@ async fn start(runtime: Runtime, options: Options) -> Result<(), Error> {
     let help = "How long calls to OpenStack take";
     runtime.metrics.register("plimsoll_openstack_request_duration_seconds", help, duration);
 
-    let fallback_ca = options.ca_certs.as_deref().map(read_ca_file).transpose()?;
-    let sessions = Sessions::new(fallback_ca, calls);
+    let sessions = Sessions::new(runtime.settings.ca_certs()?, calls);
     if let Some(fault) = sessions.fault() {
         return Err(Error::new(fault.why().message()));
     }
@@ -65,13 +58,4 @@ async fn start(runtime: Runtime, options: Options) -> Result<(), Error> {
         machines: or_default(options.openstackmachine_concurrency),
     };
     controllers::run(runtime, sessions, concurrency).await
-}
-
-/// Reads one byte past the limit, which is enough for the client to refuse the bundle.
-fn read_ca_file(path: &Path) -> Result<Vec<u8>, Error> {
-    let mut pem = Vec::new();
-    let read = std::fs::File::open(path)
-        .and_then(|file| file.take(CA_FILE_LIMIT + 1).read_to_end(&mut pem));
-    read.map(|_| pem)
-        .map_err(|error| Error::new(format!("cannot read --ca-certs {}: {error}", path.display())))
 }

@@ -1,6 +1,6 @@
 //! The choice of operators, which `run` and `manifests` share.
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 use clap::ValueEnum;
 use plimsoll_kube::Operator;
 
@@ -14,32 +14,37 @@ pub(crate) struct Controllers {
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, ValueEnum)]
 enum Controller {
     Openstack,
-    #[value(hide = true)]
     Azure,
     #[value(name = "cloud-controller")]
     Cloud,
-    #[value(hide = true)]
     Modules,
 }
 
+/// Each operator's own flags.
+#[derive(Default, clap::Args)]
+pub(crate) struct OperatorFlags {
+    #[command(flatten, next_help_heading = "OpenStack")]
+    pub openstack: plimsoll_openstack::Options,
+    #[command(flatten)]
+    pub azure: plimsoll_azure::Options,
+    #[command(flatten)]
+    pub cloud: plimsoll_cloud_controller::Options,
+    #[command(flatten)]
+    pub modules: plimsoll_modules::Options,
+}
+
 impl Controllers {
-    pub(crate) fn operators(
-        mut self,
-        openstack: &plimsoll_openstack::Options,
-        cloud: &plimsoll_cloud_controller::Options,
-    ) -> Result<Vec<Operator>> {
+    pub(crate) fn operators(mut self, flags: &OperatorFlags) -> Result<Vec<Operator>> {
         self.controllers.sort();
         self.controllers.dedup();
-        let build = |controller| match controller {
-            Controller::Openstack => Ok(plimsoll_openstack::operator(openstack.clone())),
-            Controller::Azure => not_built("azure"),
-            Controller::Cloud => Ok(plimsoll_cloud_controller::operator(cloud.clone())?),
-            Controller::Modules => not_built("modules"),
+        let build = |controller| {
+            Ok(match controller {
+                Controller::Openstack => plimsoll_openstack::operator(flags.openstack.clone()),
+                Controller::Azure => plimsoll_azure::operator(flags.azure.clone())?,
+                Controller::Cloud => plimsoll_cloud_controller::operator(flags.cloud.clone())?,
+                Controller::Modules => plimsoll_modules::operator(flags.modules.clone())?,
+            })
         };
         self.controllers.into_iter().map(build).collect()
     }
-}
-
-fn not_built(name: &str) -> Result<Operator> {
-    bail!("this version has no {name} operator; it offers --controllers openstack,cloud-controller")
 }

@@ -6,7 +6,10 @@ use anyhow::{Context, Result};
 use plimsoll_kube::manifests::{self, Placement};
 use serde_json::Value;
 
-use crate::{controllers::Controllers, output};
+use crate::{
+    controllers::{Controllers, OperatorFlags},
+    output,
+};
 
 /// Qualified with `localhost`, so that no node pulls a stranger's image of this name.
 const IMAGE: &str = concat!("localhost/plimsoll:", env!("CARGO_PKG_VERSION"));
@@ -38,7 +41,8 @@ impl Manifests {
             Some((url, ca)) => Placement::outside(&url, &ca)?,
             None => Placement::in_cluster(&self.image)?,
         };
-        let operators = self.controllers.operators(&Default::default(), &self.cloud)?;
+        let flags = OperatorFlags { cloud: self.cloud, ..OperatorFlags::default() };
+        let operators = self.controllers.operators(&flags)?;
         let objects =
             operators.iter().flat_map(|operator| manifests::objects(operator, &placement));
         output::print(&to_yaml(objects)?)?;

@@ -5,7 +5,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 use plimsoll_kube::manager;
 
-use crate::controllers::Controllers;
+use crate::controllers::{Controllers, OperatorFlags};
 
 #[derive(clap::Args)]
 pub(crate) struct Run {
@@ -13,15 +13,13 @@ pub(crate) struct Run {
     controllers: Controllers,
     #[command(flatten)]
     manager: manager::Flags,
-    #[command(flatten, next_help_heading = "OpenStack")]
-    openstack: plimsoll_openstack::Options,
     #[command(flatten)]
-    cloud: plimsoll_cloud_controller::Options,
+    operators: OperatorFlags,
 }
 
 impl Run {
     pub(crate) async fn execute(self) -> Result<ExitCode> {
-        let operators = self.controllers.operators(&self.openstack, &self.cloud)?;
+        let operators = self.controllers.operators(&self.operators)?;
         manager::start_logs(&self.manager)?;
         let shutdown = manager::shutdown_on_signal()?;
         if let Err(error) = manager::run(&self.manager, operators, shutdown).await {

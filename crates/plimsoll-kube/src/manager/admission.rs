@@ -3,6 +3,7 @@
 use std::time::Instant;
 
 use axum::{Json, Router, extract::DefaultBodyLimit, routing::post};
+use k8s_openapi::ByteString;
 use prometheus_client::metrics::{
     counter::Counter,
     family::Family,
@@ -11,7 +12,8 @@ use prometheus_client::metrics::{
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::{Metrics, Review, Webhook};
+use super::conversion;
+use crate::{Metrics, Review, Webhook, webhook::Job};
 
 /// Two objects of the 3 MiB that the apiserver accepts, and their envelope.
 const MAX_REVIEW_BYTES: usize = 7 << 20;
@@ -45,29 +47,38 @@ pub(super) fn routes(webhooks: impl IntoIterator<Item = Webhook>, metrics: &Metr
 
     let mut routes = Router::new();
     for webhook in webhooks {
+        if let Job::Convert(convert) = webhook.job {
+            routes = routes.route(&webhook.path(), conversion::route(convert));
+            continue;
+        }
         let (path, requests, seconds) = (webhook.path(), requests.clone(), seconds.clone());
         let handler = move |Json(AdmissionReview { request })| async move {
             let started = Instant::now();
             let AdmissionRequest { uid, object, old_object, dry_run } = request;
-            let refusals = object.as_ref().map_or_else(Vec::new, |new| {
-                webhook.review(Review { new, old: old_object.as_ref(), dry_run })
-            });
+            let review =
+                object.as_ref().map(|new| Review { new, old: old_object.as_ref(), dry_run });
+            let refusals = review.clone().map(|it| webhook.review(it)).unwrap_or_default();
+            let patch = review.map(|it| json_patch::diff(it.new, &webhook.defaulted(it)));
             seconds.observe(started.elapsed().as_secs_f64());
             let result = if refusals.is_empty() { "admitted" } else { "refused" };
             let labels = [("kind", webhook.resource.kind), ("result", result.into())];
             requests.get_or_create(&labels).inc();
-            Json(verdict(&uid, &refusals))
+            Json(verdict(&uid, &refusals, &patch.unwrap_or_default()))
         };
         routes = routes.route(&path, post(handler));
     }
     routes.layer(DefaultBodyLimit::max(MAX_REVIEW_BYTES))
 }
 
-fn verdict(uid: &str, refusals: &[String]) -> Value {
+fn verdict(uid: &str, refusals: &[String], patch: &json_patch::Patch) -> Value {
     let mut response = json!({ "uid": uid, "allowed": refusals.is_empty() });
     if !refusals.is_empty() {
         response["status"] =
             json!({ "code": 422, "reason": "Invalid", "message": refusals.join("; ") });
+    }
+    if !patch.is_empty() {
+        response["patchType"] = json!("JSONPatch");
+        response["patch"] = json!(ByteString(json!(patch).to_string().into_bytes()));
     }
     json!({ "apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response })
 }

@@ -7,7 +7,7 @@ use clap::{ArgAction, ValueEnum};
 use super::{
     logs::LogFormat,
     tls::TlsVersion,
-    values::{self, Address, GateNames, Listen, parse_duration, parse_namespace},
+    values::{self, Address, Gates, Listen, parse_duration, parse_namespace},
 };
 use crate::{ClusterFlags, Error, Install, LeaseTiming, Settings};
 
@@ -31,9 +31,13 @@ pub struct Flags {
     #[arg(long, value_name = "DURATION", default_value = "2m", value_parser = parse_duration)]
     failure_window: Duration,
 
-    /// Accepted with a warning: there are no gates
-    #[arg(long, value_name = "NAME=BOOL,...", value_parser = values::gate_names)]
-    feature_gates: Vec<GateNames>,
+    /// Turns features on or off; a gate that no chosen operator has draws a warning
+    #[arg(long, value_name = "NAME=BOOL,...", value_parser = values::gates)]
+    feature_gates: Vec<Gates>,
+
+    /// PEM file of the CAs to trust for a cloud that brings none of its own [default: the system's]
+    #[arg(long, value_name = "FILE")]
+    ca_certs: Option<PathBuf>,
 
     #[command(flatten)]
     pub(super) cluster: ClusterFlags,
@@ -156,6 +160,8 @@ impl Flags {
                 .map(|name| name.trim().to_owned())
                 .filter(|name| !name.is_empty())
                 .collect(),
+            ca_file: self.ca_certs.clone(),
+            feature_gates: self.feature_gates.iter().flat_map(|gates| gates.0.clone()).collect(),
         }
     }
 
@@ -165,9 +171,9 @@ impl Flags {
     }
 
     /// One warning for each flag that was given and changes nothing.
-    pub(super) fn without_effect(&self) -> Vec<String> {
-        let gates = self.feature_gates.iter().flat_map(|gates| &gates.0);
-        let mut warnings: Vec<_> = gates
+    pub(super) fn without_effect(&self, known_gates: &[&str]) -> Vec<String> {
+        let mut warnings: Vec<_> = (self.settings().feature_gates.into_keys())
+            .filter(|gate| !known_gates.contains(&gate.as_str()))
             .map(|gate| format!("--feature-gates: {gate} has no effect, as there is no such gate"))
             .collect();
         if given(&self.servers.profiler_address).is_some() {
@@ -266,7 +272,7 @@ mod tests {
     fn the_defaults_agree_with_the_settings_and_warn_of_nothing() {
         let flags = parse("--namespace= --watch-filter= --feature-gates=");
         assert_eq!(flags.settings(), Settings::default());
-        assert_eq!(flags.without_effect(), [""; 0]);
+        assert_eq!(flags.without_effect(&[]), [""; 0]);
     }
 
     #[test]
@@ -277,7 +283,9 @@ mod tests {
         );
         assert_eq!(flags.election.check(LeaseTiming::USUAL, 1), Ok(Some(LeaseTiming::USUAL)));
         assert!(flags.servers.insecure_diagnostics);
-        assert!(flags.without_effect()[0].contains("PriorityQueue has no effect"));
+        assert!(flags.without_effect(&[])[0].contains("PriorityQueue has no effect"));
+        assert_eq!(flags.without_effect(&["PriorityQueue"]), [""; 0]);
+        assert_eq!(flags.settings().feature_gate("PriorityQueue"), Some(false));
         assert!(!parse("--leader-elect --leader-elect=false").election.leader_elect);
     }
 

@@ -50,18 +50,18 @@ pub(super) fn calls_per_second(text: &str) -> Result<f64, String> {
     rate.ok_or("expected at least 0.01, or a negative number for no limit".into())
 }
 
-/// Parses `A=true,B=false` and returns the names.
-pub(super) fn gate_names(text: &str) -> Result<GateNames, String> {
-    let gates = text.split(',').map(str::trim).filter(|gate| !gate.is_empty());
-    let names = gates.map(|gate| match gate.split_once('=') {
-        Some((name, value)) if boolean(value.trim()).is_ok() => Ok(name.trim().to_owned()),
-        _ => Err(format!("expected NAME=true or NAME=false, not {gate:?}")),
+/// Parses `A=true,B=false`.
+pub(super) fn gates(text: &str) -> Result<Gates, String> {
+    let gates = text.split(',').map(str::trim).filter(|gate| !gate.is_empty()).map(|gate| {
+        gate.split_once('=')
+            .and_then(|(name, value)| Some((name.trim().to_owned(), boolean(value.trim()).ok()?)))
+            .ok_or_else(|| format!("expected NAME=true or NAME=false, not {gate:?}"))
     });
-    names.collect::<Result<_, _>>().map(GateNames)
+    gates.collect::<Result<_, _>>().map(Gates)
 }
 
 #[derive(Clone, Debug)]
-pub(super) struct GateNames(pub(super) Vec<String>);
+pub(super) struct Gates(pub(super) Vec<(String, bool)>);
 
 /// Where a server listens.
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -3,7 +3,7 @@
 use kube::ResourceExt;
 
 use super::{
-    findings::{Findings, each},
+    findings::{Findings, OpenStackChecks, each},
     machine, rule, subnet,
 };
 use crate::api::{

@@ -1,6 +1,6 @@
 //! Checks what describes a server: a machine, its template, the bastion and OpenStackServer.
 
-use super::findings::{Findings, each};
+use super::findings::{Findings, OpenStackChecks, each};
 use crate::api::{
     BlockDevice, OpenStackMachine, OpenStackMachineSpec, OpenStackMachineTemplate, OpenStackServer,
     Port, non_empty,

@@ -74,7 +74,7 @@ pub(crate) struct OpenStackMachineSpec {
 pub(crate) struct OpenStackMachineStatus {
     /// What the controller last saw.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    #[schemars(schema_with = "super::crd::conditions")]
+    #[schemars(schema_with = "plimsoll_kube::crd::conditions")]
     pub conditions: Vec<Condition>,
     /// Progress that Cluster API waits for.
     pub initialization: Option<Initialization>,

@@ -83,7 +83,7 @@ pub(crate) struct OpenStackServerSpec {
 pub(crate) struct OpenStackServerStatus {
     /// What the controller last saw.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    #[schemars(schema_with = "super::crd::conditions")]
+    #[schemars(schema_with = "plimsoll_kube::crd::conditions")]
     pub conditions: Vec<Condition>,
     /// Whether the server is active.
     #[serde(default)]

@@ -67,11 +67,11 @@ pub(crate) struct MachineTemplate {
 pub(crate) struct OpenStackMachineTemplateStatus {
     /// What the controller last saw.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    #[schemars(schema_with = "super::crd::conditions")]
+    #[schemars(schema_with = "plimsoll_kube::crd::conditions")]
     pub conditions: Vec<Condition>,
     /// The resources of one machine.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
-    #[schemars(schema_with = "super::crd::quantities")]
+    #[schemars(schema_with = "plimsoll_kube::crd::quantities")]
     pub capacity: BTreeMap<String, Quantity>,
     /// Facts about one machine's Node.
     pub node_info: Option<NodeInfo>,

@@ -59,8 +59,6 @@ async fn a_missing_or_wrong_cluster_is_explained_in_a_line() {
 async fn wrong_arguments_are_refused_by_name() {
     for (line, advice) in [
         ("run", "--controllers"),
-        ("run --controllers=azure", "this version has no azure operator"),
-        ("manifests --controllers=openstack,modules", "this version has no modules operator"),
         ("run --controllers=openstack --sync-period=10", "such as 45s"),
         ("run --controllers=openstack --tls-min-version=VersionTLS10", "VersionTLS12"),
         ("manifests --controllers=openstack --webhook-url=https://a", "--webhook-ca"),

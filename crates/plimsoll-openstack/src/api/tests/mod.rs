@@ -4,8 +4,6 @@ mod accessors;
 mod apiserver;
 mod upstream;
 
-use std::{fs, path::Path};
-
 use serde_json::{Value, json};
 
 use super::crds;
@@ -39,9 +37,13 @@ pub(crate) fn sample(kind: &str, patches: &[&str]) -> Value {
     if kind.ends_with("Template") {
         spec = json!({ "template": { "spec": spec } });
     }
-    let version = if kind == SERVER { "v1alpha1" } else { "v1beta2" };
+    let version = version(kind);
     let api_version = format!("infrastructure.cluster.x-k8s.io/{version}");
     json!({ "apiVersion": api_version, "kind": kind, "metadata": { "name": "a" }, "spec": spec })
+}
+
+fn version(kind: &str) -> &'static str {
+    if kind == SERVER { "v1alpha1" } else { "v1beta2" }
 }
 
 fn merge(target: &mut Value, patch: Value) {
@@ -69,12 +71,7 @@ pub(crate) fn schema(kind: &str) -> Value {
 
 /// A file of CAPO's, read where it lies beside the repository.
 fn upstream_file(name: &str) -> Option<String> {
-    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../../shared/upstream/openstack");
-    if !folder.is_dir() {
-        eprintln!("skipped: {} is absent", folder.display());
-        return None;
-    }
-    Some(fs::read_to_string(folder.join(name)).unwrap())
+    plimsoll_lab::upstream::read(&format!("openstack/{name}"))
 }
 
 /// The objects of our kinds in CAPO's templates, with their variables filled in.

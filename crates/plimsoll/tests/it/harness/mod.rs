@@ -14,13 +14,14 @@
 //! event and log line is searched for its secrets. A test need not ask for either.
 
 mod cloud;
+mod dialect;
 mod namespace;
 mod object;
 mod operator;
 mod plane;
 mod tests;
 mod wait;
-mod witness;
+pub(crate) mod witness;
 mod world;
 
 pub(crate) use cloud::{Cloud, Target};

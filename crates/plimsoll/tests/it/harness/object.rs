@@ -20,6 +20,12 @@ pub(crate) enum Kind {
     OpenStackCluster,
     OpenStackMachine,
     OpenStackServer,
+    AzureCluster,
+    AzureClusterIdentity,
+    AzureMachine,
+    AzureMachineTemplate,
+    Kyma,
+    Manifest,
     Secret,
     Event,
 }
@@ -29,23 +35,28 @@ impl Kind {
     pub(super) const OURS: [Self; 3] =
         [Self::OpenStackCluster, Self::OpenStackMachine, Self::OpenStackServer];
 
-    pub(super) fn resource(self) -> ApiResource {
+    pub(crate) fn resource(self) -> ApiResource {
         const INFRASTRUCTURE: &str = "infrastructure.cluster.x-k8s.io";
         let (group, version) = match self {
             Self::Cluster | Self::Machine => ("cluster.x-k8s.io", "v1beta2"),
             Self::OpenStackCluster | Self::OpenStackMachine => (INFRASTRUCTURE, "v1beta2"),
             Self::OpenStackServer => (INFRASTRUCTURE, "v1alpha1"),
+            Self::AzureCluster
+            | Self::AzureClusterIdentity
+            | Self::AzureMachine
+            | Self::AzureMachineTemplate => (INFRASTRUCTURE, "v1beta1"),
+            Self::Kyma | Self::Manifest => ("operator.kyma-project.io", "v1beta2"),
             Self::Secret => ("", "v1"),
             Self::Event => ("events.k8s.io", "v1"),
         };
         ApiResource::from_gvk(&GroupVersionKind::gvk(group, version, &format!("{self:?}")))
     }
 
-    pub(super) fn api(self, client: &Client, namespace: &str) -> Api<DynamicObject> {
+    pub(crate) fn api(self, client: &Client, namespace: &str) -> Api<DynamicObject> {
         Api::namespaced_with(client.clone(), namespace, &self.resource())
     }
 
-    pub(super) async fn list(self, client: &Client, namespace: &str) -> Vec<Version> {
+    pub(crate) async fn list(self, client: &Client, namespace: &str) -> Vec<Version> {
         let list = self.api(client, namespace).list(&Default::default()).await.unwrap();
         list.items.iter().map(Version::of).collect()
     }
@@ -122,9 +133,9 @@ impl Version {
 pub(crate) struct Object {
     pub api: Api<DynamicObject>,
     pub name: String,
-    pub(super) namespace: String,
-    pub(super) kind: Kind,
-    pub(super) witness: Arc<Witness>,
+    pub namespace: String,
+    pub kind: Kind,
+    pub witness: Arc<Witness>,
 }
 
 impl Object {

@@ -5,25 +5,26 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::StreamExt;
-use jiff::Timestamp;
 use kube::api::{DynamicObject, WatchEvent, WatchParams};
 use kube::{Api, Client, ResourceExt};
 use parking_lot::Mutex;
-use plimsoll_core::check::{Checker, Sighting};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::object::{Kind, Version};
 use super::plane::BACKGROUND;
 use super::wait::eventually;
 
-const PROJECT_ANNOTATION: &str = "plimsoll.infrastructure.cluster.x-k8s.io/project";
+/// Is shown each version of one object in turn, and returns the rules that it breaks.
+pub(crate) type Judge = Box<dyn FnMut(&Version) -> Vec<String> + Send>;
+/// Makes the judge for a new object, given the failure window.
+pub(crate) type Dialect = fn(Kind, Duration) -> Judge;
 
 /// One object, from its creation on.
 struct Life {
     kind: Kind,
     namespace: String,
     name: String,
-    checker: Checker,
+    judge: Judge,
     versions: Vec<Version>,
     ended: bool,
 }
@@ -32,28 +33,31 @@ struct Life {
 struct Record {
     lives: Vec<Life>,
     by_uid: HashMap<String, usize>,
+    followed: Vec<Kind>,
     secrets: BTreeSet<String>,
     violations: Vec<String>,
 }
 
-pub(super) struct Witness {
+pub(crate) struct Witness {
     failure_window: Duration,
+    dialect: Dialect,
     record: Mutex<Record>,
 }
 
 impl Witness {
-    pub(super) fn new(failure_window: Duration) -> Arc<Self> {
-        Arc::new(Self { failure_window, record: Mutex::default() })
+    pub(crate) fn new(failure_window: Duration, dialect: Dialect) -> Arc<Self> {
+        Arc::new(Self { failure_window, dialect, record: Mutex::default() })
     }
 
     /// Follows one kind in a namespace that is still empty. A plain watch never lists again, so it
     /// cannot skip a version unnoticed.
-    pub(super) async fn follow(
+    pub(crate) async fn follow(
         self: Arc<Self>,
         client: &Client,
         kind: Kind,
         namespace: &str,
     ) -> AbortOnDropHandle<()> {
+        self.record.lock().followed.push(kind);
         let api = kind.api(client, namespace);
         let listing = api.clone();
         let list = BACKGROUND.spawn(async move { listing.list(&Default::default()).await });
@@ -90,16 +94,13 @@ impl Witness {
     fn see(&self, kind: Kind, object: &DynamicObject, ended: bool) -> String {
         let Record { lives, by_uid, violations, .. } = &mut *self.record.lock();
         let index = *by_uid.entry(object.uid().unwrap()).or_insert_with(|| {
-            let checker = Checker::new(self.failure_window)
-                .with_access("OpenStackAuthenticationSucceeded")
-                .with_optional("bastion")
-                .with_optional("API traffic");
+            let judge = (self.dialect)(kind, self.failure_window);
             let (namespace, name) = (object.namespace().unwrap(), object.name_any());
-            lives.push(Life { kind, namespace, name, checker, versions: Vec::new(), ended });
+            lives.push(Life { kind, namespace, name, judge, versions: Vec::new(), ended });
             lives.len() - 1
         });
         let (life, version) = (&mut lives[index], Version::of(object));
-        for violation in life.checker.check(sighting(kind, &version)) {
+        for violation in (life.judge)(&version) {
             let before = life.versions.last().map(outline).unwrap_or_default();
             let (name, after) = (&life.name, outline(&version));
             violations.push(format!("{kind:?} {name} broke {violation}\nfrom{before}\nto{after}"));
@@ -110,8 +111,8 @@ impl Witness {
     }
 
     /// Waits until all that is stored by now has been seen.
-    pub(super) async fn catch_up(&self, kind: Kind, namespace: &str, api: &Api<DynamicObject>) {
-        assert!(Kind::OURS.contains(&kind), "{kind:?}s are not followed");
+    pub(crate) async fn catch_up(&self, kind: Kind, namespace: &str, api: &Api<DynamicObject>) {
+        assert!(self.record.lock().followed.contains(&kind), "{kind:?}s are not followed");
         let stored = api.list(&Default::default()).await.unwrap();
         let number = |version: &str| version.parse::<u64>().unwrap();
         let listed_at = number(stored.metadata.resource_version.as_ref().unwrap());
@@ -134,22 +135,22 @@ impl Witness {
         .await;
     }
 
-    pub(super) fn history(&self, kind: Kind, namespace: &str, name: &str) -> Vec<Version> {
+    pub(crate) fn history(&self, kind: Kind, namespace: &str, name: &str) -> Vec<Version> {
         let record = self.record.lock();
         let is_it = |it: &&Life| it.kind == kind && it.namespace == namespace && it.name == name;
         record.lives.iter().filter(is_it).flat_map(|life| life.versions.clone()).collect()
     }
 
-    pub(super) fn add_secrets(&self, secrets: impl IntoIterator<Item = String>) {
+    pub(crate) fn add_secrets(&self, secrets: impl IntoIterator<Item = String>) {
         self.record.lock().secrets.extend(secrets);
     }
 
-    pub(super) fn assert_no_violation(&self) {
+    pub(crate) fn assert_no_violation(&self) {
         let violations = self.record.lock().violations.join("\n\n");
         assert!(violations.is_empty(), "{violations}");
     }
 
-    pub(super) fn assert_no_secret(&self, events: &[Version], log: &str) {
+    pub(crate) fn assert_no_secret(&self, events: &[Version], log: &str) {
         let record = self.record.lock();
         let versions = record.lives.iter().flat_map(|life| &life.versions);
         let statuses = versions.map(|version| ("a status", version["status"].to_string()));
@@ -161,7 +162,7 @@ impl Witness {
     }
 
     /// The last known state of each object.
-    pub(super) fn report(&self) -> String {
+    pub(crate) fn report(&self) -> String {
         let describe = |life: &Life| {
             let last = life.versions.last().unwrap();
             if life.ended {
@@ -172,26 +173,6 @@ impl Witness {
             format!("{:?} {}{}\n  {facts}\n", life.kind, life.name, outline(last))
         };
         self.record.lock().lives.iter().map(describe).collect()
-    }
-}
-
-fn sighting(kind: Kind, version: &Version) -> Sighting {
-    let has = |path| !version.at(path).is_null();
-    let is_claimed = version.at("metadata.annotations").get(PROJECT_ANNOTATION).is_some();
-    let (provisioned, ran_before) = match kind {
-        Kind::OpenStackCluster => (
-            version.at("status.initialization.provisioned") == true,
-            has("spec.controlPlaneEndpoint") && is_claimed,
-        ),
-        _ => (version.at("status.initialization.provisioned") == true, has("spec.providerID")),
-    };
-    Sighting {
-        at: Timestamp::now(),
-        generation: version.at("metadata.generation").as_i64().unwrap(),
-        deleting: has("metadata.deletionTimestamp"),
-        provisioned,
-        ran_before,
-        conditions: version.conditions(),
     }
 }
 

@@ -96,7 +96,7 @@ impl Builder {
         };
         let control_plane = &plane.control;
         let cloud = Cloud::open(self.target).await;
-        let witness = Witness::new(self.failure_window);
+        let witness = Witness::new(self.failure_window, super::dialect::judge);
         let background_client = BACKGROUND.spawn(async { control_plane.client() });
         let background_client = background_client.await.unwrap().unwrap();
 

@@ -1,0 +1,97 @@
+//! Serves a conversion in the apiserver's ConversionReview protocol.
+
+use axum::Json;
+use axum::extract::DefaultBodyLimit;
+use axum::routing::{MethodRouter, post};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use crate::webhook::Convert;
+
+/// The apiserver sends a whole list in one review.
+const MAX_REVIEW_BYTES: usize = 128 << 20;
+
+#[derive(Deserialize)]
+struct ConversionReview {
+    request: ConversionRequest,
+}
+
+#[derive(Deserialize)]
+struct ConversionRequest {
+    uid: String,
+    #[serde(rename = "desiredAPIVersion")]
+    api_version: String,
+    objects: Vec<serde_json::Map<String, Value>>,
+}
+
+pub(super) fn route(convert: Convert) -> MethodRouter {
+    let handler = move |Json(ConversionReview { request })| async move {
+        Json(json!({
+            "apiVersion": "apiextensions.k8s.io/v1",
+            "kind": "ConversionReview",
+            "response": answer(request, convert),
+        }))
+    };
+    post(handler).layer(DefaultBodyLimit::max(MAX_REVIEW_BYTES))
+}
+
+fn answer(request: ConversionRequest, convert: Convert) -> Value {
+    let ConversionRequest { uid, api_version, objects } = request;
+    let version = api_version.rsplit('/').next().unwrap_or_default();
+    let converted = objects.into_iter().map(Value::Object).map(|object| {
+        if object["apiVersion"] == api_version {
+            return Ok(object);
+        }
+        let name = object["metadata"]["name"].clone();
+        let mut object = convert(object, version).map_err(|why| format!("{name}: {why}"))?;
+        if let Some(fields) = object.as_object_mut() {
+            fields.insert("apiVersion".into(), json!(api_version));
+        }
+        Ok(object)
+    });
+    match converted.collect::<Result<Vec<_>, String>>() {
+        Ok(objects) => {
+            let mut response = json!({ "uid": uid, "result": { "status": "Success" } });
+            response["convertedObjects"] = Value::Array(objects);
+            response
+        }
+        Err(why) => json!({ "uid": uid, "result": { "status": "Failed", "message": why } }),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn converted(objects: Value) -> Value {
+        let request =
+            json!({ "uid": "u", "desiredAPIVersion": "a.example/v2", "objects": objects });
+        answer(serde_json::from_value(request).unwrap(), |mut object, version| {
+            object.get("spec").ok_or("has no spec")?;
+            object["spec"] = json!(version);
+            Ok(object)
+        })
+    }
+
+    #[test]
+    fn only_objects_of_another_version_are_converted() {
+        let objects = json!([
+            { "apiVersion": "a.example/v1", "spec": "old" },
+            { "apiVersion": "a.example/v2", "spec": "new" },
+        ]);
+        let expected = json!([
+            { "apiVersion": "a.example/v2", "spec": "v2" },
+            { "apiVersion": "a.example/v2", "spec": "new" },
+        ]);
+        assert_eq!(converted(objects)["convertedObjects"], expected);
+    }
+
+    #[test]
+    fn a_failure_names_its_object() {
+        let response = converted(json!([{ "metadata": { "name": "b" } }]));
+        assert_eq!(
+            response["result"],
+            json!({"status": "Failed", "message": "\"b\": has no spec"})
+        );
+    }
+}

@@ -1,0 +1,41 @@
+//! How the status rules apply to the OpenStack kinds.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use plimsoll_core::check::{Checker, Sighting};
+
+use super::object::{Kind, Version};
+use super::witness::Judge;
+
+const PROJECT_ANNOTATION: &str = "plimsoll.infrastructure.cluster.x-k8s.io/project";
+
+pub(super) fn judge(kind: Kind, window: Duration) -> Judge {
+    let mut checker = Checker::new(window)
+        .with_access("OpenStackAuthenticationSucceeded")
+        .with_optional("bastion")
+        .with_optional("API traffic");
+    Box::new(move |version| {
+        checker.check(sighting(kind, version)).iter().map(ToString::to_string).collect()
+    })
+}
+
+fn sighting(kind: Kind, version: &Version) -> Sighting {
+    let has = |path| !version.at(path).is_null();
+    let is_claimed = version.at("metadata.annotations").get(PROJECT_ANNOTATION).is_some();
+    let (provisioned, ran_before) = match kind {
+        Kind::OpenStackCluster => (
+            version.at("status.initialization.provisioned") == true,
+            has("spec.controlPlaneEndpoint") && is_claimed,
+        ),
+        _ => (version.at("status.initialization.provisioned") == true, has("spec.providerID")),
+    };
+    Sighting {
+        at: Timestamp::now(),
+        generation: version.at("metadata.generation").as_i64().unwrap(),
+        deleting: has("metadata.deletionTimestamp"),
+        provisioned,
+        ran_before,
+        conditions: version.conditions(),
+    }
+}
