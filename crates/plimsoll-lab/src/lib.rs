@@ -15,4 +15,5 @@ pub use ports::free_port;
 pub use tether::{ScratchDir, Tethered};
 
 pub mod openstack;
+pub mod registry;
 pub mod upstream;
