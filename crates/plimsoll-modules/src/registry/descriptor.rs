@@ -48,7 +48,8 @@ impl Descriptor {
         component: &str,
         version: &str,
     ) -> Result<Self, Failure> {
-        let documents = yaml::documents(file).map_err(|it| invalid(it.why().message()).context(FILE))?;
+        let documents =
+            yaml::documents(file).map_err(|it| invalid(it.why().message()).context(FILE))?;
         let root = documents.first().unwrap_or(&Value::Null);
         let (identity, resources) = if root["meta"]["schemaVersion"] == "v2" {
             (&root["component"], &root["component"]["resources"])
@@ -59,7 +60,8 @@ impl Descriptor {
         };
         // Otherwise a wrong tag could slip a lower version past the downgrade guard.
         let (name, described) = (text(&identity["name"]), text(&identity["version"]));
-        if name != component || described.trim_start_matches('v') != version.trim_start_matches('v') {
+        if name != component || described.trim_start_matches('v') != version.trim_start_matches('v')
+        {
             return Err(invalid(format!("its descriptor is that of {name}:{described}")));
         }
 
@@ -67,7 +69,9 @@ impl Descriptor {
         let access = resources.iter().rfind(|it| it["name"] == LAYER).map(|it| &it["access"]);
         let access = access.ok_or_else(|| invalid(format!("it has no resource {LAYER}")))?;
         let digest = match text(&access["type"]).trim_end_matches("/v1") {
-            "localBlob" | "localOciBlob" => access.get("localReference").unwrap_or(&access["digest"]),
+            "localBlob" | "localOciBlob" => {
+                access.get("localReference").unwrap_or(&access["digest"])
+            }
             other => return Err(invalid(format!("its {LAYER} is a {other:?}, not a localBlob"))),
         };
         let in_tar = text(&access["mediaType"]).starts_with("application/x-tar");

@@ -79,7 +79,8 @@ pub(super) fn member(
     let search = || -> io::Result<_> {
         for entry in tar::Archive::new(archive).entries()? {
             let mut entry = entry?;
-            let name = |path: &Path| path.file_name().is_some_and(|it| wanted(&it.to_string_lossy()));
+            let name =
+                |path: &Path| path.file_name().is_some_and(|it| wanted(&it.to_string_lossy()));
             if entry.header().entry_type().is_file() && name(&entry.path()?) {
                 let mut content = Vec::new();
                 if entry.read_to_end(&mut content)? as u64 != entry.size() {

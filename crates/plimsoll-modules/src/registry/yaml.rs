@@ -1,6 +1,7 @@
 //! YAML as Kubernetes reads it.
 
 use std::sync::Arc;
+use std::thread;
 
 use plimsoll_core::Failure;
 use serde_json::Value;
@@ -12,6 +13,8 @@ use super::{LAYER_LIMIT_MIB, malformed};
 const MOST_NODES: usize = 2_000_000;
 const MOST_DOCUMENTS: usize = 20_000;
 const DEEPEST: usize = 100;
+/// The parser recurses, and that many levels can overflow an ordinary thread's stack.
+const STACK: usize = 32 << 20;
 
 /// The Kubernetes objects in a file.
 pub(super) fn objects(file: &[u8]) -> Result<Arc<[Value]>, Failure> {
@@ -28,6 +31,14 @@ pub(super) fn objects(file: &[u8]) -> Result<Arc<[Value]>, Failure> {
 
 /// The documents that are not empty.
 pub(super) fn documents(file: &[u8]) -> Result<Vec<Value>, Failure> {
+    thread::scope(|scope| {
+        let parser =
+            thread::Builder::new().stack_size(STACK).spawn_scoped(scope, || parse(file))?;
+        parser.join().unwrap_or_else(|_| Err(malformed("the YAML parser cannot read it")))
+    })
+}
+
+fn parse(file: &[u8]) -> Result<Vec<Value>, Failure> {
     let (text, _, spoilt) = encoding_rs::UTF_8.decode(file);
     if spoilt {
         let sound = text.lines().take_while(|line| !line.contains(char::REPLACEMENT_CHARACTER));
@@ -96,7 +107,8 @@ fn round_whole_numbers(value: &mut Value) {
 fn flatten(mut document: Value, objects: &mut Vec<Value>) -> Result<(), Failure> {
     let text = |pointer| document.pointer(pointer)?.as_str().filter(|it| !it.is_empty());
     let is_list = text("/kind").is_some_and(|kind| kind.ends_with("List"));
-    let missing = ["/apiVersion", "/kind", "/metadata/name"].into_iter().find(|it| text(it).is_none());
+    let missing =
+        ["/apiVersion", "/kind", "/metadata/name"].into_iter().find(|it| text(it).is_none());
     match (document.get_mut("items").filter(|_| is_list), missing) {
         (Some(Value::Array(items)), _) => {
             return items.drain(..).try_for_each(|item| flatten(item, objects));
@@ -119,7 +131,8 @@ pub(super) fn weight(values: &[Value]) -> usize {
             Value::String(text) => text.len(),
             Value::Array(items) => weight(items),
             Value::Object(fields) => {
-                let field = |(key, value): (&String, _)| size_of::<String>() + key.len() + of(value);
+                let field =
+                    |(key, value): (&String, _)| size_of::<String>() + key.len() + of(value);
                 SMALLEST_MAP + fields.iter().map(field).sum::<usize>()
             }
             _ => 0,

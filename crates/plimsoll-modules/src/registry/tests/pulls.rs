@@ -53,7 +53,8 @@ async fn bad_layers_are_named(registry: &Publisher, access: &Access) {
     for (kind, content, reason, words) in cases {
         assert_permanent(pull(access, &push(registry, kind, content).await).await, reason, words);
     }
-    let missing = Layer { digest: digest(b"never pushed"), ..push(registry, "oci-ref", b"x").await };
+    let missing =
+        Layer { digest: digest(b"never pushed"), ..push(registry, "oci-ref", b"x").await };
     assert_permanent(pull(access, &missing).await, "NotInRegistry", &missing.digest);
 }
 
