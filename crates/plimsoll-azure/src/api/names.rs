@@ -1,0 +1,71 @@
+//! Azure names that the spec does not hold. They are CAPZ's, so that its resources are found.
+//!
+//! `cluster` is the name of the Cluster, which under a ClusterClass is not the AzureCluster's.
+
+use super::{AzureClusterSpec, AzureMachineSpec, non_empty};
+
+/// The host name of a private cluster's API server, inside its zone.
+pub(crate) const API_RECORD: &str = "apiserver";
+
+/// The DNS name of the API server's public address. `suffix` is the cloud's, such as
+/// `cloudapp.azure.com`.
+pub(crate) fn api_dns_name(
+    spec: &AzureClusterSpec,
+    cluster: &str,
+    subscription: &str,
+    address: &str,
+    suffix: &str,
+) -> String {
+    let fnv_1a = |hash: u32, byte: u8| (hash ^ u32::from(byte)).wrapping_mul(0x0100_0193);
+    let seed = format!("{subscription}/{}/{address}", spec.resource_group);
+    let hash = seed.bytes().fold(0x811c_9dc5, fnv_1a);
+    format!("{cluster}-{hash:x}.{}.{suffix}", spec.location).to_lowercase()
+}
+
+pub(crate) fn private_dns_zone(spec: &AzureClusterSpec, cluster: &str) -> String {
+    let chosen = non_empty(&spec.network_spec.private_dns_zone_name);
+    chosen.map_or_else(|| format!("{cluster}.capz.io"), Into::into)
+}
+
+pub(crate) fn vnet_link(vnet: &str) -> String {
+    format!("{vnet}-link")
+}
+
+pub(crate) fn peering(from_vnet: &str, to_vnet: &str) -> String {
+    format!("{from_vnet}-To-{to_vnet}")
+}
+
+/// The VM of the AzureMachine called `machine`. Windows allows only 15 characters.
+pub(crate) fn vm(machine: &str, spec: &AzureMachineSpec) -> String {
+    if let Some(recorded) = spec.provider_id.rsplit('/').next().and_then(non_empty) {
+        return recorded.into();
+    }
+    let (head, tail) = (machine.get(..9), machine.get(machine.len().saturating_sub(5)..));
+    match head.zip(tail).filter(|_| spec.os_disk.is_windows() && machine.len() > 15) {
+        Some((head, tail)) => format!("{}-{tail}", head.strip_suffix('-').unwrap_or(head)),
+        None => machine.into(),
+    }
+}
+
+/// The interface at `index`, out of `count`.
+pub(crate) fn nic(vm: &str, index: usize, count: usize) -> String {
+    if count > 1 { format!("{vm}-nic-{index}") } else { format!("{vm}-nic") }
+}
+
+/// The public address of a VM or a NAT gateway.
+pub(crate) fn public_ip(owner: &str) -> String {
+    format!("pip-{owner}")
+}
+
+pub(crate) fn os_disk(vm: &str) -> String {
+    format!("{vm}_OSDisk")
+}
+
+pub(crate) fn data_disk(vm: &str, suffix: &str) -> String {
+    format!("{vm}_{suffix}")
+}
+
+/// `group` is `control-plane`, or the name of a MachineDeployment or MachineSet.
+pub(crate) fn availability_set(cluster: &str, group: &str) -> String {
+    format!("{cluster}_{group}-as")
+}
