@@ -40,6 +40,18 @@ pub fn read(name: &str) -> Option<String> {
     text.ok()
 }
 
+/// A clusterctl template with each variable replaced by its default, or else by a sample value.
+pub fn filled(template: &str) -> String {
+    let variable = template.split_once("${").and_then(|(a, b)| Some((a, b.split_once('}')?)));
+    let Some((before, (variable, after))) = variable else { return template.into() };
+    let value = match variable {
+        "OPENSTACK_DNS_NAMESERVERS" => "192.0.2.53",
+        "OPENSTACK_EXTERNAL_NETWORK_ID" => "7d1f0a52-3c4e-4b6a-9f10-2a3b4c5d6e7f",
+        _ => variable.split_once(":=").map_or("sample", |(_, default)| default),
+    };
+    format!("{before}{value}{}", filled(after))
+}
+
 /// How one version of our CRD differs from theirs, as sorted lines of `Kind.path: keyword`.
 /// Descriptions and validation rules are not compared.
 pub fn departures(ours: &Value, theirs: &Value, version: &str) -> Vec<String> {

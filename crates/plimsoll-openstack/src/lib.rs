@@ -12,4 +12,5 @@ mod operator;
 mod resources;
 mod text;
 
+pub use api::StorageVersion;
 pub use operator::{Options, operator};

@@ -6,7 +6,7 @@ use plimsoll_kube::{Error, Install, Operator, Runtime};
 
 use crate::client::{CallMetrics, Sessions};
 use crate::controllers::{self, Concurrency};
-use crate::{admission, api};
+use crate::{StorageVersion, admission, api};
 
 const DEFAULT_CONCURRENCY: usize = 10;
 
@@ -20,6 +20,16 @@ pub struct Options {
     /// How many OpenStackMachines, and as many OpenStackServers, are examined at once [default: 10]
     #[arg(long, value_name = "N")]
     openstackmachine_concurrency: Option<NonZeroUsize>,
+    #[arg(skip)]
+    storage_version: StorageVersion,
+}
+
+impl Options {
+    /// Chooses the version that the operator's CRDs store. The controllers work with either.
+    #[must_use]
+    pub fn with_storage_version(self, storage_version: StorageVersion) -> Self {
+        Self { storage_version, ..self }
+    }
 }
 
 /// The operator, under the names of Cluster API Provider OpenStack.
@@ -30,8 +40,10 @@ pub fn operator(options: Options) -> Operator {
     let kinds = ["openstackclusters", "openstackmachines", "openstackservers"];
     let statuses =
         ["openstackclusters/status", "openstackmachines/status", "openstackservers/status"];
+    let crds = api::crds(options.storage_version);
     Operator::new("openstack", install, |runtime| start(runtime, options))
-        .with_crds(api::crds())
+        .with_crds(crds)
+        .with_webhooks(api::conversions())
         .with_webhooks(admission::webhooks())
         .with_rule(GROUP, &kinds, &["get", "list", "watch", "patch"])
         .with_rule(GROUP, &statuses, &["patch"])

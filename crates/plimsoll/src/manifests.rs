@@ -31,6 +31,10 @@ pub(crate) struct Manifests {
     #[arg(long, value_name = "FILE", requires = "webhook_url")]
     webhook_ca: Option<PathBuf>,
 
+    /// The version in which OpenStack clusters, machines and their templates are stored
+    #[arg(long, value_name = "VERSION", default_value = "v1beta2")]
+    openstack_storage_version: plimsoll_openstack::StorageVersion,
+
     #[command(flatten)]
     cloud: plimsoll_cloud_controller::Options,
 }
@@ -41,7 +45,9 @@ impl Manifests {
             Some((url, ca)) => Placement::outside(&url, &ca)?,
             None => Placement::in_cluster(&self.image)?,
         };
-        let flags = OperatorFlags { cloud: self.cloud, ..OperatorFlags::default() };
+        let openstack = plimsoll_openstack::Options::default()
+            .with_storage_version(self.openstack_storage_version);
+        let flags = OperatorFlags { openstack, cloud: self.cloud, ..OperatorFlags::default() };
         let operators = self.controllers.operators(&flags)?;
         let objects =
             operators.iter().flat_map(|operator| manifests::objects(operator, &placement));

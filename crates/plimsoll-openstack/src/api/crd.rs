@@ -5,18 +5,32 @@ use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{
     ValidationRule,
 };
 use kube::{CustomResourceExt, ResourceExt};
+use plimsoll_kube::Webhook;
 use plimsoll_kube::crd::{self, age, column, visit, wide, with_status_columns};
 
+use super::v1beta1::{accept_old_objects, add_version, convert};
 use super::{
-    OpenStackCluster, OpenStackClusterTemplate, OpenStackMachine, OpenStackMachineTemplate,
-    OpenStackServer,
+    FloatingIpPool, OpenStackCluster, OpenStackClusterIdentity, OpenStackClusterTemplate,
+    OpenStackMachine, OpenStackMachineTemplate, OpenStackServer,
 };
 
 /// Tells Cluster API which of our versions meets which version of its contract.
-const CONTRACT_LABEL: (&str, &str) = ("cluster.x-k8s.io/v1beta2", "v1beta2");
+const CONTRACT_LABELS: [(&str, &str); 2] =
+    [("cluster.x-k8s.io/v1beta1", "v1beta1"), ("cluster.x-k8s.io/v1beta2", "v1beta2")];
+
+/// The version in which Kubernetes stores clusters, machines and their templates. Both are served.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
+#[non_exhaustive]
+pub enum StorageVersion {
+    /// The only one that CAPO 0.14 can read
+    V1beta1,
+    /// As in CAPO 0.15
+    #[default]
+    V1beta2,
+}
 
 /// Every definition that the operator needs.
-pub(crate) fn crds() -> Vec<CustomResourceDefinition> {
+pub(crate) fn crds(stored: StorageVersion) -> Vec<CustomResourceDefinition> {
     let cluster = with_status_columns([
         column("Endpoint", ".spec.controlPlaneEndpoint.host"),
         wide(column("Network", ".status.network.id")),
@@ -31,13 +45,38 @@ pub(crate) fn crds() -> Vec<CustomResourceDefinition> {
         column("InstanceState", ".status.instanceState"),
         column("InstanceID", ".status.instanceID"),
     ]);
+    let mut pool = with_status_columns([column("Network", ".status.floatingIPNetwork.name")]);
+    pool.retain(|column| column.name != "Cluster");
+    let identity = vec![
+        column("Secret Namespace", ".spec.secretRef.namespace"),
+        column("Secret", ".spec.secretRef.name"),
+        age(),
+    ];
     // Templates get no rule that looks at the old object: it would refuse ClusterClass dry runs.
-    vec![
+    let mut crds = vec![
         define::<OpenStackCluster>(cluster, &[pin_region, drop_old_spelling]),
         define::<OpenStackClusterTemplate>(vec![age()], &[drop_old_spelling]),
         define::<OpenStackMachine>(machine, &[pin_region, drop_old_spelling]),
         define::<OpenStackMachineTemplate>(vec![age()], &[drop_old_spelling]),
-        define::<OpenStackServer>(server, &[pin_region]),
+        define::<OpenStackServer>(server, &[pin_region, accept_old_objects]),
+        define::<FloatingIpPool>(pool, &[pin_region, accept_old_objects]),
+        define::<OpenStackClusterIdentity>(identity, &[]),
+    ];
+    for crd in crds.iter_mut().filter(|crd| crd.spec.versions.len() > 1) {
+        for version in &mut crd.spec.versions {
+            version.storage = (version.name == "v1beta1") == (stored == StorageVersion::V1beta1);
+        }
+    }
+    crds
+}
+
+/// The webhooks of the kinds that have two versions.
+pub(crate) fn conversions() -> [Webhook; 4] {
+    [
+        Webhook::converting::<OpenStackCluster>(convert),
+        Webhook::converting::<OpenStackClusterTemplate>(convert),
+        Webhook::converting::<OpenStackMachine>(convert),
+        Webhook::converting::<OpenStackMachineTemplate>(convert),
     ]
 }
 
@@ -46,7 +85,8 @@ fn define<K: CustomResourceExt>(
     edits: &[fn(&mut JSONSchemaProps)],
 ) -> CustomResourceDefinition {
     let mut crd = crd::define::<K>(columns, edits);
-    crd.labels_mut().insert(CONTRACT_LABEL.0.into(), CONTRACT_LABEL.1.into());
+    crd.labels_mut().extend(CONTRACT_LABELS.map(|(key, value)| (key.into(), value.into())));
+    add_version(&mut crd);
     crd
 }
 

@@ -5,8 +5,10 @@
 mod cluster;
 mod cluster_status;
 mod crd;
+mod identity;
 mod instance;
 mod machine;
+mod pool;
 mod port;
 mod reference;
 mod security_group;
@@ -15,10 +17,22 @@ mod template;
 #[cfg(test)]
 pub(crate) mod tests;
 mod unserved;
+mod v1beta1;
 
+pub use self::crd::StorageVersion;
 pub(crate) use self::{
-    cluster::*, cluster_status::*, crd::crds, instance::*, machine::*, port::*, reference::*,
-    security_group::*, server::*, template::*,
+    cluster::*,
+    cluster_status::*,
+    crd::{conversions, crds},
+    identity::*,
+    instance::*,
+    machine::*,
+    pool::*,
+    port::*,
+    reference::*,
+    security_group::*,
+    server::*,
+    template::*,
 };
 
 /// Manifests often hold `""` where a template's variable was left blank. It means "unset".

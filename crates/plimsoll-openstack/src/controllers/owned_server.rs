@@ -34,6 +34,8 @@ pub(super) fn derive(
         if port.network.is_none() {
             attach_to_cluster(port, cluster)?;
         }
+        // CAPO 0.14 knows only this spelling, and would replace a bastion that lacks it.
+        port.options.disable_port_security = port.port_security().map(|on| !on);
         if port.port_security() != Some(false) {
             if port.security_groups.is_empty() {
                 port.security_groups.extend(group.map(|group| Param::by_id(&group.id)));

@@ -1,6 +1,7 @@
 //! Tests of the built program, against a real apiserver.
 #![cfg(test)]
 
+mod api_versions;
 mod cli;
 mod cloud_controller;
 mod corners;

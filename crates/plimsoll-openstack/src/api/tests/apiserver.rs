@@ -18,7 +18,7 @@ impl Namespace {
         static INSTALLED: OnceCell<()> = OnceCell::const_new();
         let plane = ControlPlane::shared().await.unwrap();
         let install = async || {
-            for crd in crds() {
+            for crd in crds(Default::default()) {
                 plane.apply(&json!(crd).to_string()).await.unwrap();
             }
         };

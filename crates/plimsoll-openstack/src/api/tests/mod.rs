@@ -2,8 +2,12 @@
 
 mod accessors;
 mod apiserver;
+mod releases;
 mod upstream;
 
+use std::sync::LazyLock;
+
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use serde_json::{Value, json};
 
 use super::crds;
@@ -13,6 +17,8 @@ pub(crate) const CLUSTER_TEMPLATE: &str = "OpenStackClusterTemplate";
 pub(crate) const MACHINE: &str = "OpenStackMachine";
 pub(crate) const MACHINE_TEMPLATE: &str = "OpenStackMachineTemplate";
 pub(crate) const SERVER: &str = "OpenStackServer";
+pub(crate) const POOL: &str = "OpenStackFloatingIPPool";
+pub(crate) const IDENTITY: &str = "OpenStackClusterIdentity";
 
 pub(crate) fn yaml(text: &str) -> Value {
     serde_saphyr::from_str(text).unwrap_or_else(|error| panic!("{text}: {error}"))
@@ -62,7 +68,9 @@ fn merge(target: &mut Value, patch: Value) {
 }
 
 pub(crate) fn crd(kind: &str) -> Value {
-    json!(crds().into_iter().find(|crd| crd.spec.names.kind == kind).unwrap())
+    static ALL: LazyLock<Vec<CustomResourceDefinition>> =
+        LazyLock::new(|| crds(Default::default()));
+    json!(ALL.iter().find(|crd| crd.spec.names.kind == kind).unwrap())
 }
 
 pub(crate) fn schema(kind: &str) -> Value {
@@ -70,7 +78,7 @@ pub(crate) fn schema(kind: &str) -> Value {
 }
 
 /// A file of CAPO's, read where it lies beside the repository.
-fn upstream_file(name: &str) -> Option<String> {
+pub(super) fn upstream_file(name: &str) -> Option<String> {
     plimsoll_lab::upstream::read(&format!("openstack/{name}"))
 }
 
@@ -86,19 +94,8 @@ pub(crate) fn upstream_objects() -> Option<Vec<Value>> {
         let text = upstream_file(&format!("templates/{name}.yaml"))?;
         let ours = text.split("\n---\n").filter(|document| document.contains("\nkind: OpenStack"));
         let before = objects.len();
-        objects.extend(ours.map(|document| yaml(&substitute(document))));
+        objects.extend(ours.map(|document| yaml(&plimsoll_lab::upstream::filled(document))));
         assert_eq!(objects.len() - before, 3, "{name} has a cluster and two machine templates");
     }
     Some(objects)
-}
-
-fn substitute(text: &str) -> String {
-    let Some((before, rest)) = text.split_once("${") else { return text.into() };
-    let (variable, after) = rest.split_once('}').unwrap();
-    let value = match variable {
-        "OPENSTACK_DNS_NAMESERVERS" => "192.0.2.53",
-        "OPENSTACK_EXTERNAL_NETWORK_ID" => "7d1f0a52-3c4e-4b6a-9f10-2a3b4c5d6e7f",
-        _ => variable.split_once(":=").map_or("sample", |(_, default)| default),
-    };
-    format!("{before}{value}{}", substitute(after))
 }

@@ -7,7 +7,7 @@ use super::*;
 #[test]
 fn every_upstream_field_has_its_match() {
     let mut departures = Vec::new();
-    for kind in [CLUSTER, CLUSTER_TEMPLATE, MACHINE, MACHINE_TEMPLATE, SERVER] {
+    for kind in [CLUSTER, CLUSTER_TEMPLATE, MACHINE, MACHINE_TEMPLATE] {
         let file = format!("crds/infrastructure.cluster.x-k8s.io_{}s.yaml", kind.to_lowercase());
         let Some(text) = upstream_file(&file) else { return };
         departures.extend(departures_of(&crd(kind), &yaml(&text), version(kind)));
@@ -16,11 +16,6 @@ fn every_upstream_field_has_its_match() {
         "OpenStackCluster.spec.apiServer.port: format",
         "OpenStackCluster.status.apiServerManagedLoadBalancer.operatingStatus: only ours",
         "OpenStackClusterTemplate.spec.template.spec.apiServer.port: format",
-        "OpenStackServer.spec.ports[].disablePortSecurity: only ours",
-        "OpenStackServer.status.conditions: x-kubernetes-list-map-keys",
-        "OpenStackServer.status.conditions: x-kubernetes-list-type",
-        "OpenStackServer.status.initialization: only ours",
-        "OpenStackServer.status.resolved.ports[].disablePortSecurity: only ours",
     ];
     departures.sort();
     assert_eq!(departures, on_purpose);

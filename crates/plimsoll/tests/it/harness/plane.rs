@@ -28,10 +28,17 @@ pub(super) struct Plane {
 impl Plane {
     pub(super) async fn shared() -> &'static Self {
         static SHARED: OnceCell<Plane> = OnceCell::const_new();
-        SHARED.get_or_init(|| Self::install(str::to_owned)).await
+        SHARED.get_or_init(|| Self::install(&[], str::to_owned)).await
     }
 
-    pub(super) async fn install(edit_manifests: Edit) -> Self {
+    /// As it is installed for a takeover from CAPO 0.14.
+    pub(super) async fn storing_v1beta1() -> &'static Self {
+        static SHARED: OnceCell<Plane> = OnceCell::const_new();
+        let flags = ["--openstack-storage-version=v1beta1"];
+        SHARED.get_or_init(|| Self::install(&flags, str::to_owned)).await
+    }
+
+    pub(super) async fn install(flags: &[&str], edit_manifests: Edit) -> Self {
         let control = ControlPlane::start().await.unwrap();
         let (certificates, port) = (ScratchDir::new().unwrap(), free_port().unwrap());
         let dir = certificates.path();
@@ -39,6 +46,7 @@ impl Plane {
 
         let manifests = plimsoll()
             .args(["manifests", "--controllers=openstack"])
+            .args(flags)
             .arg(format!("--webhook-url=https://127.0.0.1:{port}"))
             .arg(format!("--webhook-ca={}", dir.join("ca.crt").display()))
             .output()

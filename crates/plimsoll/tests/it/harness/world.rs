@@ -32,6 +32,7 @@ pub(crate) struct Builder {
     namespaces: usize,
     watch_proxy: bool,
     own_manifests: Option<Edit>,
+    stored_as_v1beta1: bool,
 }
 
 impl Builder {
@@ -82,6 +83,11 @@ impl Builder {
         Self { own_manifests: Some(edit), ..self }
     }
 
+    /// Uses the control plane on which v1beta1 is the stored version.
+    pub(crate) fn stored_as_v1beta1(self) -> Self {
+        Self { stored_as_v1beta1: true, ..self }
+    }
+
     pub(crate) async fn start(self) -> World {
         let world = self.without_operator().await;
         world.operator.start().await;
@@ -91,7 +97,8 @@ impl Builder {
     /// Leaves it to the test to start the operator.
     pub(crate) async fn without_operator(mut self) -> World {
         let plane: &Plane = match self.own_manifests {
-            Some(edit) => Box::leak(Box::new(Plane::install(edit).await)),
+            Some(edit) => Box::leak(Box::new(Plane::install(&[], edit).await)),
+            None if self.stored_as_v1beta1 => Plane::storing_v1beta1().await,
             None => Plane::shared().await,
         };
         let control_plane = &plane.control;
@@ -172,6 +179,7 @@ impl World {
             namespaces: 1,
             watch_proxy: false,
             own_manifests: None,
+            stored_as_v1beta1: false,
         }
     }
 
