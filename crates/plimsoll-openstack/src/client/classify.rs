@@ -1,19 +1,12 @@
 //! What an unsuccessful reply means.
 
-use std::time::Duration;
-
-use jiff::Timestamp;
-use jiff::fmt::rfc2822::DateTimeParser;
 use plimsoll_core::Failure;
 use reqwest::StatusCode;
-use reqwest::header::{DATE, HeaderMap, RETRY_AFTER};
 
 use super::explanation::Fault;
 use super::service::Service;
 use super::transport::Reply;
 use super::{reason, refused};
-
-const RETRY_AFTER_LIMIT: Duration = Duration::from_secs(5 * 60);
 
 /// The failure for a reply from the service called `peer`. Its message holds none of `secrets`.
 ///
@@ -21,7 +14,7 @@ const RETRY_AFTER_LIMIT: Duration = Duration::from_secs(5 * 60);
 pub(super) fn classify(peer: &str, reply: &Reply, secrets: &[&str]) -> Failure {
     let status = reply.status;
     let fault = Fault::read(&reply.body);
-    let answer = format!("{peer} answered {}", status_text(status));
+    let answer = format!("{peer} answered {}", reply.status_text());
     let message = match fault.as_ref().map(|fault| fault.explanation(secrets)) {
         _ if status.is_redirection() => format!("{answer}, and redirects are not followed"),
         Some(explanation) if !explanation.is_empty() => format!("{answer}: {explanation}"),
@@ -31,7 +24,7 @@ pub(super) fn classify(peer: &str, reply: &Reply, secrets: &[&str]) -> Failure {
         _ => answer,
     };
     let fault = fault.unwrap_or_default();
-    let pause = retry_after(&reply.headers);
+    let pause = reply.retry_after();
     let reason = match status.as_u16() {
         // Cinder's "Retry-After" on a quota is no reason to stop reading.
         403 | 409 | 413 if is_quota(&fault) => {
@@ -88,28 +81,6 @@ fn is_quota(fault: &Fault) -> bool {
     fault.kind == "OverQuota"
         || (says("quota") && (says("exceed") || says("has been met")))
         || (says("maximum number of") && says("exceeded"))
-}
-
-fn status_text(status: StatusCode) -> String {
-    match status.canonical_reason() {
-        Some(words) => format!("{} {words}", status.as_u16()),
-        None => status.as_u16().to_string(),
-    }
-}
-
-fn retry_after(headers: &HeaderMap) -> Option<Duration> {
-    let text = |name| headers.get(name)?.to_str().ok().map(str::trim);
-    let date = |text| DateTimeParser::new().parse_timestamp(text).ok();
-    let value = text(RETRY_AFTER)?;
-    let pause = match value.parse() {
-        Ok(seconds) => Duration::from_secs(seconds),
-        Err(_) => {
-            // The server's clock, since ours may differ from it.
-            let now = text(DATE).and_then(date).unwrap_or_else(Timestamp::now);
-            date(value)?.duration_since(now).try_into().ok()?
-        }
-    };
-    (!pause.is_zero()).then(|| pause.min(RETRY_AFTER_LIMIT))
 }
 
 /// The failure for a successful reply that does not decode.

@@ -3,13 +3,13 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
+use plimsoll_client::Trust;
 use plimsoll_core::Failure;
 use secrecy::{ExposeSecret, SecretString};
 use serde_json::{Value, json};
 
 use super::clouds_yaml::Entry;
 use super::service::{Root, Service};
-use super::trust::Trust;
 use super::{Fingerprint, invalid};
 
 #[derive(Clone)]
@@ -81,7 +81,7 @@ impl Credentials {
             keystone.as_str().as_bytes(),
             login.request.as_ref().unwrap_or(&login.secret).expose_secret().as_bytes(),
             format!("{region:?} {endpoints:?} {names_files}").as_bytes(),
-            &trust.fingerprint().0,
+            trust.fingerprint().as_ref(),
         ])
     }
 }

@@ -1,12 +1,7 @@
 //! A service's own words about an error, made fit for a status message.
 
+use plimsoll_client::text::{OMITTED, steady};
 use serde_json::Value;
-
-/// What stands in for anything that is left out.
-const OMITTED: &str = "…";
-
-/// Longer than any id or name, and shorter than a token or real user data.
-const OPAQUE_LENGTH: usize = 100;
 
 /// An error body in one of OpenStack's shapes.
 #[derive(Debug, Default, PartialEq, Eq)]
@@ -72,25 +67,4 @@ fn without_echo(message: &str) -> String {
         complaint if complaint.starts_with(char::is_lowercase) => format!("{field} It {complaint}"),
         complaint => format!("{field} {complaint}"),
     }
-}
-
-/// Leaves out a word that is a request id, a time or opaque data, and the query of a URL.
-fn steady(word: &str) -> &str {
-    let word = match word.split_once('?') {
-        Some((url, query)) if url.contains('/') && !query.is_empty() => url,
-        _ => word,
-    };
-    let shape: String = word
-        .trim_start_matches(|c: char| !c.is_alphanumeric())
-        .chars()
-        .map(|c| if c.is_ascii_digit() { '0' } else { c })
-        .collect();
-    let is_time = shape.starts_with("0000-00-00")
-        || shape.strip_prefix("00:00:00").is_some_and(|rest| !rest.starts_with(':'));
-    let is_request_id = word
-        .split("req-")
-        .skip(1)
-        .any(|rest| rest.bytes().take_while(|b| b.is_ascii_hexdigit() || *b == b'-').count() >= 8);
-    let is_opaque = word.len() > OPAQUE_LENGTH && !word.contains("://");
-    if is_time || is_request_id || is_opaque { OMITTED } else { word }
 }

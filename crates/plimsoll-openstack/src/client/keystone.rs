@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use jiff::Timestamp;
+use plimsoll_client::Expiring;
 use plimsoll_core::Failure;
 use reqwest::header::HeaderValue;
 use reqwest::{Method, Request, StatusCode};
@@ -43,6 +44,12 @@ pub(super) struct Token {
     pub(super) lifetime: Duration,
     pub(super) project: Project,
     pub(super) roots: BTreeMap<Service, Root>,
+}
+
+impl Expiring for Token {
+    fn lifetime(&self) -> Duration {
+        self.lifetime
+    }
 }
 
 #[derive(Deserialize)]

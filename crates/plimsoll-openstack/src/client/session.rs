@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
+use plimsoll_client::{Holds, Tokens, in_time};
 use plimsoll_core::Failure;
 use reqwest::header::HeaderValue;
 use reqwest::{Method, StatusCode};
@@ -16,16 +17,12 @@ use tokio::time::Instant;
 
 use super::classify::{classify, is_absent, undecodable};
 use super::credentials::{Credentials, Endpoint};
-use super::holds::Holds;
 use super::keystone::{self, AUTH_TOKEN, Project, Token};
 use super::paging::Pages;
 use super::service::Service;
-use super::tokens::Tokens;
 use super::transport::{Reply, Transport, request};
 use super::{Fingerprint, reason, refused};
 
-/// For a whole call: its wait for a turn, a login, and all its pages.
-const CALL_DEADLINE: Duration = Duration::from_secs(120);
 /// How old a catalog must be before a service that it lacks is looked for again.
 const CATALOG_AGE: Duration = Duration::from_secs(5 * 60);
 
@@ -36,7 +33,7 @@ pub(crate) struct Session {
     id: Fingerprint,
     credentials: Credentials,
     transport: Transport,
-    tokens: Tokens,
+    tokens: Tokens<Token>,
     accepted: Mutex<Option<Instant>>,
     compute_version: OnceCell<u32>,
     extensions: OnceCell<HashSet<String>>,
@@ -118,13 +115,13 @@ impl Session {
             let all = self.list(Service::Network, &["extensions"], &[], "extensions").await?;
             Ok(all.into_iter().map(|Extension { alias }| alias).collect())
         });
-        Ok(in_time(Service::Network, read).await?.contains(alias))
+        Ok(in_time(Service::Network.name(), read).await?.contains(alias))
     }
 
     /// The minor microversion that every call to Nova uses. It is discovered once.
     pub(crate) async fn compute_version(&self) -> Result<u32, Failure> {
         let discover = self.compute_version.get_or_try_init(|| Box::pin(self.discover_version()));
-        in_time(Service::Compute, discover).await.copied()
+        in_time(Service::Compute.name(), discover).await.copied()
     }
 
     /// Every page of a list. `key` is the name of the array in the reply.
@@ -135,7 +132,7 @@ impl Session {
         query: &[(&str, &str)],
         key: &str,
     ) -> Result<Vec<T>, Failure> {
-        in_time(service, async {
+        in_time(service.name(), async {
             let mut pages = Pages::new(service, key);
             loop {
                 let query = pages.query(query);
@@ -155,7 +152,7 @@ impl Session {
         service: Service,
         path: &[&str],
     ) -> Result<Option<Value>, Failure> {
-        in_time(service, async {
+        in_time(service.name(), async {
             let answer = self.answer(&self.call(service, Method::GET, path, &[]).await?).await?;
             if is_absent(service, &answer.reply) {
                 return Ok(None);
@@ -179,7 +176,7 @@ impl Session {
             body.map(Value::to_string).unwrap_or_default(),
         ]);
         self.refused_writes.check(&write)?;
-        in_time(service, async {
+        in_time(service.name(), async {
             let call = Call { body, ..self.call(service, method, path, query).await? };
             let answer = self.answer(&call).await?;
             if call.method == Method::DELETE && is_absent(service, &answer.reply) {
@@ -338,19 +335,4 @@ fn not_offered(service: Service, token: &Token) -> Failure {
     let (kind, region) = (service.types()[0], &token.project.region);
     let message = format!("the cloud offers no {service} ({kind}) endpoint in region {region:?}");
     refused(reason::SERVICE_NOT_OFFERED, message)
-}
-
-/// Boxes the work too, which keeps the futures of the layers above small.
-fn in_time<T>(
-    service: Service,
-    work: impl Future<Output = Result<T, Failure>>,
-) -> impl Future<Output = Result<T, Failure>> {
-    let work = Box::pin(tokio::time::timeout(CALL_DEADLINE, work));
-    async move {
-        work.await.unwrap_or_else(|_| {
-            let seconds = CALL_DEADLINE.as_secs();
-            let message = format!("a call to {service} did not finish within {seconds} s");
-            Err(Failure::transient(reason::NO_ANSWER, message))
-        })
-    }
 }

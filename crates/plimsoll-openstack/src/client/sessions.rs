@@ -5,6 +5,7 @@ use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use parking_lot::Mutex;
+use plimsoll_client::Trust;
 use plimsoll_core::Failure;
 use tokio::time::Instant;
 
@@ -13,7 +14,6 @@ use super::credentials::Credentials;
 use super::metrics::CallMetrics;
 use super::session::Session;
 use super::transport::{Clients, Transport};
-use super::trust::Trust;
 
 /// Well above the longest pause after a refused login, which only the session remembers.
 const IDLE_LIMIT: Duration = Duration::from_secs(30 * 60);

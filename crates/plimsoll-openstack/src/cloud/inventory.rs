@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
+use plimsoll_client::Recent;
 use tokio::sync::OwnedMutexGuard;
 use tokio::time::Instant;
 
@@ -13,33 +14,8 @@ use super::item::{Item, Scope};
 use super::shelf::Shelf;
 use crate::client::{Project, Service, Session};
 
-/// Longer than any read is trusted, so that nothing of use is dropped.
+/// How long an unanswered create is remembered after its wait has ended.
 const KEPT_UNUSED: Duration = Duration::from_mins(10);
-
-/// A map that drops what nobody has asked for lately.
-struct Recent<K, V> {
-    entries: HashMap<K, (V, Instant)>,
-    swept: Instant,
-}
-
-impl<K, V> Default for Recent<K, V> {
-    fn default() -> Self {
-        Self { entries: HashMap::new(), swept: Instant::now() }
-    }
-}
-
-impl<K: Eq + std::hash::Hash, V: Clone> Recent<K, V> {
-    fn get_or(&mut self, key: K, make: impl FnOnce() -> V) -> V {
-        let now = Instant::now();
-        if now - self.swept > KEPT_UNUSED {
-            self.entries.retain(|_, (_, used)| now - *used < KEPT_UNUSED);
-            self.swept = now;
-        }
-        let (value, used) = self.entries.entry(key).or_insert_with(|| (make(), now));
-        *used = now;
-        value.clone()
-    }
-}
 
 /// Inventories go by project and not by credential, so that a write made with one credential is
 /// seen at once by a pass that uses another. A credential with endpoints of its own shares only

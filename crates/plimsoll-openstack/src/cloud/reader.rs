@@ -163,6 +163,7 @@ impl Reader {
             max_age: T::TRUSTED_FOR.min(self.sync_period),
             begun_after: self.begun_after,
             asker: Arc::as_ptr(&self.session).addr(),
+            polls: true,
         }
     }
 

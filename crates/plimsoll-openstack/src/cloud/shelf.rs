@@ -1,292 +1,32 @@
-//! One shared read, kept up to date with our own writes.
+//! The shared reads' shelves, as OpenStack's items go on them.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
-use std::hash::{BuildHasher, RandomState};
-use std::sync::Arc;
-use std::time::Duration;
-
-use parking_lot::Mutex;
-use plimsoll_core::Failure;
-use tokio::time::Instant;
+pub(super) use plimsoll_client::Freshness;
 
 use super::item::Item;
 
-/// Just under the quickest poll of a pass, so that each poll finds the last read stale.
-const QUICKEST_READ: Duration = Duration::from_millis(900);
-const SLOWEST_POLL: Duration = Duration::from_secs(10);
+pub(crate) type Items<T> = plimsoll_client::Items<T, ByItem>;
+pub(crate) type Shelf<T> = plimsoll_client::Shelf<T, ByItem>;
 
-/// The items of one read, indexed so that a pass costs the same in a project of any size.
-pub(crate) struct Items<T> {
-    by_id: BTreeMap<String, Arc<T>>,
-    by_term: HashMap<u64, Vec<Arc<T>>>,
-    hasher: RandomState,
-    /// Ids that the cloud has said do not exist. A gap in the list proves nothing.
-    gone: HashSet<String>,
-}
+/// Finds an item by its id, name, mark or parent.
+pub(crate) struct ByItem;
 
-fn terms<T: Item>(item: &T) -> impl Iterator<Item = &str> {
-    [Some(item.name()), item.mark(), item.parent()]
-        .into_iter()
-        .flatten()
-        .filter(|it| !it.is_empty())
-}
-
-impl<T: Item> Items<T> {
-    fn new(items: Vec<T>) -> Self {
-        let (by_id, by_term, hasher, gone) = Default::default();
-        let mut all = Self { by_id, by_term, hasher, gone };
-        items.into_iter().for_each(|item| all.put(item));
-        all
+impl<T: Item> plimsoll_client::Index<T> for ByItem {
+    fn id(item: &T) -> &str {
+        item.id()
     }
 
-    pub(crate) fn all(&self) -> Vec<Arc<T>> {
-        self.by_id.values().cloned().collect()
+    fn terms(item: &T) -> impl Iterator<Item = &str> {
+        [Some(item.name()), item.mark(), item.parent()]
+            .into_iter()
+            .flatten()
+            .filter(|it| !it.is_empty())
     }
 
-    /// The items whose id, name, mark or parent is one of `wanted`, in the order of their ids.
-    pub(crate) fn matching(&self, wanted: &[&str]) -> Vec<Arc<T>> {
-        let by_id = wanted.iter().filter_map(|id| self.by_id.get(*id));
-        let by_term =
-            wanted.iter().filter_map(|term| self.by_term.get(&self.hasher.hash_one(term)));
-        let by_term =
-            by_term.flatten().filter(|item| terms(&***item).any(|it| wanted.contains(&it)));
-        let unique: BTreeMap<_, _> = by_id.chain(by_term).map(|item| (item.id(), item)).collect();
-        unique.into_values().cloned().collect()
+    fn is_changing(item: &T) -> bool {
+        item.is_changing()
     }
 
-    pub(crate) fn is_gone(&self, id: &str) -> bool {
-        self.gone.contains(id)
-    }
-
-    pub(crate) fn put(&mut self, item: T) {
-        if item.is_tombstone() {
-            return self.bury(item.id());
-        }
-        self.take(item.id());
-        let item = Arc::new(item);
-        for term in terms(&*item) {
-            self.by_term.entry(self.hasher.hash_one(term)).or_default().push(Arc::clone(&item));
-        }
-        self.by_id.insert(item.id().into(), item);
-    }
-
-    pub(crate) fn bury(&mut self, id: &str) {
-        self.take(id);
-        self.gone.insert(id.into());
-    }
-
-    pub(crate) fn edit(&mut self, id: &str, change: impl FnOnce(&mut T)) {
-        if let Some(mut item) = self.take(id).map(Arc::unwrap_or_clone) {
-            change(&mut item);
-            self.put(item);
-        }
-    }
-
-    fn take(&mut self, id: &str) -> Option<Arc<T>> {
-        let item = self.by_id.remove(id)?;
-        for term in terms(&*item) {
-            if let Some(same) = self.by_term.get_mut(&self.hasher.hash_one(term)) {
-                same.retain(|other| other.id() != id);
-            }
-        }
-        Some(item)
-    }
-}
-
-/// How recent a read must be.
-#[derive(Clone, Copy)]
-pub(super) struct Freshness {
-    pub max_age: Duration,
-    pub begun_after: Option<Instant>,
-    /// Tells credentials apart, so that one's refusal is not another's.
-    pub asker: usize,
-}
-
-/// The items selected, and when the read behind them will be stale.
-type Selection<T> = Result<(Vec<Arc<T>>, Instant), Failure>;
-type Edit<T> = Box<dyn Fn(&mut Items<T>) + Send>;
-
-pub(crate) struct Shelf<T> {
-    loading: tokio::sync::Mutex<()>,
-    state: Mutex<State<T>>,
-}
-
-struct State<T> {
-    items: Items<T>,
-    /// When the read behind `items` began and ended.
-    read: Option<(Instant, Instant)>,
-    /// Counts the writes whose effect is unknown.
-    doubts: u64,
-    doubts_before_read: u64,
-    /// The writes made during a read, which it may or may not show.
-    overlapping: Option<Vec<Edit<T>>>,
-    failure: Option<(usize, Instant, Failure)>,
-}
-
-impl<T: Item> Default for Shelf<T> {
-    fn default() -> Self {
-        let state = State {
-            items: Items::new(Vec::new()),
-            read: None,
-            doubts: 0,
-            doubts_before_read: 0,
-            overlapping: None,
-            failure: None,
-        };
-        Self { loading: tokio::sync::Mutex::default(), state: Mutex::new(state) }
-    }
-}
-
-impl<T: Item> State<T> {
-    fn answer(
-        &self,
-        fresh: Freshness,
-        asked: Instant,
-        select: &impl Fn(&Items<T>) -> Vec<Arc<T>>,
-    ) -> Option<Selection<T>> {
-        let sound = |(begun, _): &(Instant, Instant)| {
-            self.doubts == self.doubts_before_read && Some(*begun) >= fresh.begun_after
-        };
-        if let Some((begun, ended)) = self.read.filter(sound) {
-            let selected = select(&self.items);
-            // A cloud that answers slowly is polled less, and so spends a fifth of its time on us.
-            let poll = ((ended - begun) * 4).clamp(QUICKEST_READ, SLOWEST_POLL).min(fresh.max_age);
-            let changing = selected.iter().any(|item| item.is_changing());
-            if asked < ended + if changing { poll } else { fresh.max_age } {
-                return Some(Ok((selected, ended + fresh.max_age)));
-            }
-        }
-        let (asker, failed, failure) = self.failure.as_ref()?;
-        let until = *failed + failure.why().delay().unwrap_or(QUICKEST_READ).min(fresh.max_age);
-        (*asker == fresh.asker && asked < until).then(|| Err(failure.clone()))
-    }
-}
-
-impl<T: Item> Shelf<T> {
-    /// Selects from a read that is recent enough, making one if need be.
-    /// Those who ask together share one call, and its failure too.
-    pub(super) async fn select(
-        &self,
-        fresh: Freshness,
-        select: impl Fn(&Items<T>) -> Vec<Arc<T>>,
-        load: impl Future<Output = Result<Vec<T>, Failure>>,
-    ) -> Selection<T> {
-        let asked = Instant::now();
-        if let Some(answer) = self.state.lock().answer(fresh, asked, &select) {
-            return answer;
-        }
-        let _loading = self.loading.lock().await;
-        let (begun, doubts) = {
-            let mut state = self.state.lock();
-            if let Some(answer) = state.answer(fresh, asked, &select) {
-                return answer;
-            }
-            state.overlapping = Some(Vec::new());
-            (Instant::now(), state.doubts)
-        };
-        let loaded = load.await;
-        let (ended, mut state) = (Instant::now(), self.state.lock());
-        let overlapping = state.overlapping.take().unwrap_or_default();
-        state.failure = loaded.as_ref().err().map(|failure| (fresh.asker, ended, failure.clone()));
-        state.items = Items::new(loaded?);
-        overlapping.iter().for_each(|edit| edit(&mut state.items));
-        (state.read, state.doubts_before_read) = (Some((begun, ended)), doubts);
-        Ok((select(&state.items), ended + fresh.max_age))
-    }
-
-    pub(super) fn is_gone(&self, id: &str) -> bool {
-        self.state.lock().items.is_gone(id)
-    }
-
-    /// Shows the effect of a write. Applying `edit` twice must be the same as once.
-    pub(crate) fn edit(&self, edit: impl Fn(&mut Items<T>) + Send + 'static) {
-        let mut state = self.state.lock();
-        edit(&mut state.items);
-        if let Some(overlapping) = &mut state.overlapping {
-            overlapping.push(Box::new(edit));
-        }
-    }
-
-    /// Follows a write whose effect is unknown: only a read that begins later will do.
-    pub(crate) fn doubt(&self) {
-        self.state.lock().doubts += 1;
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use std::sync::atomic::{AtomicUsize, Ordering};
-
-    use tokio::time::sleep;
-
-    use super::*;
-    use crate::cloud::Server;
-
-    const FRESH: Freshness =
-        Freshness { max_age: Duration::from_secs(50), begun_after: None, asker: 0 };
-
-    #[derive(Default)]
-    struct Nova {
-        shelf: Shelf<Server>,
-        servers: Mutex<Vec<Server>>,
-        calls: AtomicUsize,
-    }
-
-    fn server(id: &str, status: &str) -> Server {
-        Server { id: id.into(), status: status.into(), ..Server::default() }
-    }
-
-    impl Nova {
-        async fn find(&self, id: &str) -> usize {
-            let load = async {
-                self.calls.fetch_add(1, Ordering::Relaxed);
-                let snapshot = self.servers.lock().clone();
-                sleep(Duration::from_millis(100)).await;
-                Ok(snapshot)
-            };
-            self.shelf.select(FRESH, |items| items.matching(&[id]), load).await.unwrap().0.len()
-        }
-
-        fn calls(&self) -> usize {
-            self.calls.load(Ordering::Relaxed)
-        }
-    }
-
-    #[tokio::test(start_paused = true)]
-    async fn readers_share_a_call_and_only_a_changing_item_is_polled() {
-        let nova = Nova::default();
-        nova.servers.lock().extend([server("up", "ACTIVE"), server("new", "BUILD")]);
-        futures::future::join_all((0..20).map(|_| nova.find("new"))).await;
-        sleep(Duration::from_secs(1)).await;
-        nova.find("up").await;
-        assert_eq!(nova.calls(), 1);
-        nova.find("new").await;
-        assert_eq!(nova.calls(), 2);
-        sleep(FRESH.max_age).await;
-        nova.find("up").await;
-        assert_eq!(nova.calls(), 3);
-    }
-
-    #[tokio::test(start_paused = true)]
-    async fn a_read_that_overlaps_a_write_does_not_hide_it() {
-        let nova = Nova::default();
-        let write = async {
-            sleep(Duration::from_millis(50)).await;
-            nova.shelf.edit(|items| items.put(server("new", "ACTIVE")));
-        };
-        tokio::join!(nova.find("other"), write);
-        assert_eq!((nova.find("new").await, nova.calls()), (1, 1));
-    }
-
-    #[tokio::test(start_paused = true)]
-    async fn after_a_lost_reply_only_a_later_read_will_do() {
-        let nova = Nova::default();
-        let write = async {
-            sleep(Duration::from_millis(50)).await;
-            nova.servers.lock().push(server("new", "ACTIVE"));
-            nova.shelf.doubt();
-            nova.find("new").await
-        };
-        assert_eq!(tokio::join!(nova.find("other"), write).1, 1);
+    fn is_tombstone(item: &T) -> bool {
+        item.is_tombstone()
     }
 }

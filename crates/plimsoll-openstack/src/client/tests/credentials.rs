@@ -1,3 +1,4 @@
+use plimsoll_client::Trust;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use secrecy::ExposeSecret;
@@ -6,7 +7,6 @@ use serde_json::{Value, json};
 use super::*;
 use crate::client::Service;
 use crate::client::credentials::Endpoint;
-use crate::client::trust::Trust;
 
 const SECRET: &str = "hunter2hunter2";
 const FILE: &str = "\

@@ -1,16 +1,16 @@
 use std::cell::RefCell;
 
 use futures::future::join_all;
+use plimsoll_client::Tokens;
 use tokio::time::{Instant, advance, sleep};
 
 use super::*;
 use crate::client::keystone::Token;
-use crate::client::tokens::Tokens;
 use crate::client::{Project, reason, refused};
 
 /// Tokens, and the second at which each real login began.
 struct Watched {
-    tokens: Tokens,
+    tokens: Tokens<Token>,
     start: Instant,
     logins: RefCell<Vec<u64>>,
 }

@@ -5,7 +5,7 @@ use tokio_rustls::TlsAcceptor;
 
 use super::scripted::Scripted;
 use super::*;
-use crate::client::trust::Trust;
+use plimsoll_client::Trust;
 
 type Authority = CertifiedIssuer<'static, KeyPair>;
 

@@ -8,18 +8,18 @@ use parking_lot::Mutex;
 use plimsoll_core::Failure;
 use tokio::time::Instant;
 
-pub(super) struct Hold {
+pub(crate) struct Hold {
     failure: Failure,
     until: Instant,
 }
 
 impl Hold {
-    pub(super) fn new(failure: Failure, length: Duration) -> Self {
+    pub(crate) fn new(failure: Failure, length: Duration) -> Self {
         Self { failure, until: Instant::now() + length }
     }
 
     /// The failure while the hold lasts. If it has a delay, that becomes the time left.
-    pub(super) fn failure(&self) -> Option<Failure> {
+    pub(crate) fn failure(&self) -> Option<Failure> {
         let left = self.until.saturating_duration_since(Instant::now());
         (!left.is_zero()).then(|| match self.failure.why().delay() {
             Some(_) => self.failure.clone().again_in(left),
@@ -28,7 +28,7 @@ impl Hold {
     }
 }
 
-pub(super) struct Holds<K>(Mutex<HashMap<K, Hold>>);
+pub struct Holds<K>(Mutex<HashMap<K, Hold>>);
 
 impl<K> Default for Holds<K> {
     fn default() -> Self {
@@ -37,12 +37,12 @@ impl<K> Default for Holds<K> {
 }
 
 impl<K: Eq + Hash> Holds<K> {
-    pub(super) fn check(&self, key: &K) -> Result<(), Failure> {
+    pub fn check(&self, key: &K) -> Result<(), Failure> {
         self.0.lock().get(key).and_then(Hold::failure).map_or(Ok(()), Err)
     }
 
     /// Holds `key` for the failure's delay, if it has one and no longer hold is in place.
-    pub(super) fn place(&self, key: K, failure: &Failure) {
+    pub fn place(&self, key: K, failure: &Failure) {
         let Some(delay) = failure.why().delay() else { return };
         let hold = Hold::new(failure.clone(), delay);
         let mut holds = self.0.lock();
@@ -53,7 +53,7 @@ impl<K: Eq + Hash> Holds<K> {
         }
     }
 
-    pub(super) fn lift(&self, key: &K) {
+    pub fn lift(&self, key: &K) {
         self.0.lock().remove(key);
     }
 }

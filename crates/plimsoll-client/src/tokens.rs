@@ -8,10 +8,9 @@ use plimsoll_core::Failure;
 use tokio::time::Instant;
 
 use super::holds::Hold;
-use super::keystone::Token;
 use super::reason;
 
-/// The pauses after each refusal; the last repeats. Keystone can lock a user out for trying more.
+/// The pauses after each refusal; the last repeats. A cloud can lock a user out for trying more.
 const REFUSAL_PAUSES: [u64; 3] = [60, 180, 300];
 /// The pauses after each transient failure, which keep many objects from each trying in turn.
 const OUTAGE_PAUSES: [u64; 4] = [1, 2, 4, 8];
@@ -20,33 +19,43 @@ const OUTAGE_PAUSES: [u64; 4] = [1, 2, 4, 8];
 const SHORTEST_LIFETIME: Duration = Duration::from_secs(1);
 const LONGEST_LIFETIME: Duration = Duration::from_secs(24 * 60 * 60);
 
-#[derive(Default)]
-pub(super) struct Tokens {
-    state: Mutex<State>,
+/// What a login yields.
+pub trait Expiring {
+    /// How long it is good for, from when it was issued.
+    fn lifetime(&self) -> Duration;
+}
+
+pub struct Tokens<T> {
+    state: Mutex<State<T>>,
     logging_in: tokio::sync::Mutex<()>,
 }
 
-#[derive(Default)]
-struct State {
-    current: Option<Current>,
+impl<T> Default for Tokens<T> {
+    fn default() -> Self {
+        Self { state: Mutex::new(State::with(None)), logging_in: tokio::sync::Mutex::default() }
+    }
+}
+
+struct State<T> {
+    current: Option<Current<T>>,
     hold: Option<Hold>,
     refusals: usize,
     outages: usize,
 }
 
-struct Current {
-    token: Arc<Token>,
+struct Current<T> {
+    token: Arc<T>,
     obtained: Instant,
     renew_at: Instant,
     expires: Instant,
 }
 
-impl Tokens {
+impl<T: Expiring> Tokens<T> {
     /// A token that is good now. `log_in` is awaited only if a login is due.
-    pub(super) async fn get(
+    pub async fn get(
         &self,
-        log_in: impl Future<Output = Result<Token, Failure>>,
-    ) -> Result<Arc<Token>, Failure> {
+        log_in: impl Future<Output = Result<T, Failure>>,
+    ) -> Result<Arc<T>, Failure> {
         if let Some(answer) = self.state.lock().answer() {
             return answer;
         }
@@ -75,12 +84,12 @@ impl Tokens {
     }
 
     /// Forgets a token that a service refused, unless it has been replaced already.
-    pub(super) fn discard(&self, token: &Arc<Token>) {
+    pub fn discard(&self, token: &Arc<T>) {
         self.state.lock().current.take_if(|current| Arc::ptr_eq(&current.token, token));
     }
 
-    /// Makes a login due once the token, and so its catalog, is `age` old.
-    pub(super) fn renew_at_age(&self, age: Duration) {
+    /// Makes a login due once the token is `age` old.
+    pub fn renew_at_age(&self, age: Duration) {
         if let Some(current) = &mut self.state.lock().current
             && current.obtained.elapsed() >= age
         {
@@ -89,9 +98,15 @@ impl Tokens {
     }
 }
 
-impl State {
+impl<T> State<T> {
+    fn with(current: Option<Current<T>>) -> Self {
+        Self { current, hold: None, refusals: 0, outages: 0 }
+    }
+}
+
+impl<T: Expiring> State<T> {
     /// `None` if a login is due.
-    fn answer(&self) -> Option<Result<Arc<Token>, Failure>> {
+    fn answer(&self) -> Option<Result<Arc<T>, Failure>> {
         if let Some(current) = self.current.as_ref().filter(|c| Instant::now() < c.renew_at) {
             return Some(Ok(current.token.clone()));
         }
@@ -99,13 +114,13 @@ impl State {
         Some(self.unexpired().ok_or(failure))
     }
 
-    fn unexpired(&self) -> Option<Arc<Token>> {
+    fn unexpired(&self) -> Option<Arc<T>> {
         let current = self.current.as_ref().filter(|current| Instant::now() < current.expires);
         current.map(|current| current.token.clone())
     }
 
-    fn accept(&mut self, token: Token) -> Arc<Token> {
-        let lifetime = token.lifetime.clamp(SHORTEST_LIFETIME, LONGEST_LIFETIME);
+    fn accept(&mut self, token: T) -> Arc<T> {
+        let lifetime = token.lifetime().clamp(SHORTEST_LIFETIME, LONGEST_LIFETIME);
         let (token, now) = (Arc::new(token), Instant::now());
         let current = Current {
             token: token.clone(),
@@ -113,7 +128,7 @@ impl State {
             renew_at: now + lifetime * 4 / 5,
             expires: now + lifetime,
         };
-        *self = Self { current: Some(current), ..Self::default() };
+        *self = Self::with(Some(current));
         token
     }
 

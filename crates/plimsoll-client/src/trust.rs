@@ -11,13 +11,14 @@ use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
 use rustls::server::ParsedCertificate;
 use rustls::{CertificateError, DigitallySignedStruct, Error, RootCertStore, SignatureScheme};
 
-use super::{Fingerprint, invalid};
+use crate::text::tidy_pem;
+use crate::{Fingerprint, invalid};
 
 /// The most that a Secret can hold, and four times the public web's roots.
 const SIZE_LIMIT: usize = 1 << 20;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(super) enum Trust {
+pub enum Trust {
     /// The system's roots, or those of `SSL_CERT_FILE` and `SSL_CERT_DIR`.
     System,
     Only(Arc<[CertificateDer<'static>]>),
@@ -26,19 +27,15 @@ pub(super) enum Trust {
 
 impl Trust {
     /// Reads a CA bundle, which messages call `source`. A blank one is no bundle.
-    pub(super) fn from_pem(pem: &[u8], source: &str) -> Result<Self, Failure> {
+    pub fn from_pem(pem: &[u8], source: &str) -> Result<Self, Failure> {
         if pem.len() > SIZE_LIMIT {
             return Err(invalid(format!("{source} is larger than the limit of 1 MiB")));
         }
-        // Bundles are made by pasting and by `cat`, which leave indentation, byte-order marks in
-        // the middle, and one file's last line joined to the next one's first.
-        let (text, _, _) = encoding_rs::UTF_8.decode(pem);
-        let text = text.replace("-----BEGIN", "\n-----BEGIN");
-        let lines: Vec<_> = text.split(['\r', '\n', '\u{feff}']).map(str::trim).collect();
-        if lines.iter().all(|line| line.is_empty()) {
+        let pem = tidy_pem(pem);
+        if pem.trim().is_empty() {
             return Ok(Self::System);
         }
-        let certificates = CertificateDer::pem_slice_iter(lines.join("\n").as_bytes())
+        let certificates = CertificateDer::pem_slice_iter(pem.as_bytes())
             .zip(1..)
             .map(|(certificate, number)| {
                 let usable = |der: &CertificateDer| RootCertStore::empty().add(der.clone()).is_ok();
@@ -55,7 +52,7 @@ impl Trust {
         Ok(Self::Only(certificates))
     }
 
-    pub(super) fn fingerprint(&self) -> Fingerprint {
+    pub fn fingerprint(&self) -> Fingerprint {
         match self {
             Self::System => Fingerprint::of(["system"]),
             Self::Anything => Fingerprint::of(["anything"]),
@@ -64,7 +61,7 @@ impl Trust {
     }
 
     /// Builds a client with this trust from `builder`'s other settings.
-    pub(super) fn client(
+    pub(crate) fn client(
         &self,
         builder: impl Fn() -> ClientBuilder,
     ) -> Result<reqwest::Client, Failure> {
