@@ -1,0 +1,119 @@
+//! The controllers of clusters, machines and machine templates.
+
+mod access;
+mod dialect;
+mod holds;
+mod identity;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use k8s_openapi::api::core::v1::Namespace;
+use plimsoll_core::Part;
+use plimsoll_kube::cluster_api::{CLUSTER_NAME_LABEL, Core};
+use plimsoll_kube::{Cache, Error, Runtime, Secrets};
+
+use crate::api::{AzureCluster, AzureClusterIdentity, AzureMachine, AzureMachineTemplate};
+use crate::client::Sessions;
+use crate::cloud::Inventories;
+
+/// On an identity's Secret for as long as a cluster uses it.
+const SECRET_FINALIZER: &str = "plimsoll.infrastructure.cluster.x-k8s.io/azure-credentials";
+
+const SPEC: Part = Part::new("spec");
+const CREDENTIALS: Part = Part::new("credentials").granting_access();
+
+/// What the manager's flags say.
+pub(crate) struct Config {
+    /// How many passes of each kind may start together.
+    pub cluster_concurrency: usize,
+    pub machine_concurrency: usize,
+    /// For a cluster that names none.
+    pub subscription: String,
+}
+
+struct Shared {
+    runtime: Runtime,
+    config: Config,
+    core: Core,
+    /// Clusters and machines are grouped by the name of their Cluster.
+    clusters: Cache<AzureCluster>,
+    machines: Cache<AzureMachine>,
+    templates: Cache<AzureMachineTemplate>,
+    identities: Cache<AzureClusterIdentity>,
+    namespaces: Cache<Namespace>,
+    secrets: Secrets,
+    sessions: Sessions,
+    inventories: Inventories,
+    /// Held while the finalizers of an identity are changed.
+    holding: tokio::sync::Mutex<()>,
+}
+
+impl Shared {
+    fn sync_period(&self) -> Duration {
+        self.runtime.settings.sync_period
+    }
+
+    /// Acting on half-filled caches would take what is not listed yet for absent.
+    async fn filled(&self) {
+        tokio::join!(
+            self.core.clusters.filled(),
+            self.core.machines.filled(),
+            self.clusters.filled(),
+            self.machines.filled(),
+            self.templates.filled(),
+            self.identities.filled(),
+            self.namespaces.filled(),
+        );
+    }
+
+    async fn watch(&self) -> Error {
+        tokio::select! {
+            error = self.core.clusters.watch() => error,
+            error = self.core.machines.watch() => error,
+            error = self.clusters.watch() => error,
+            error = self.machines.watch() => error,
+            error = self.templates.watch() => error,
+            error = self.identities.watch() => error,
+            error = self.namespaces.watch() => error,
+        }
+    }
+}
+
+/// Runs until the runtime shuts down.
+pub(crate) async fn run(runtime: Runtime, sessions: Sessions, config: Config) -> Result<(), Error> {
+    let shared = Arc::new(Shared {
+        core: Core::new(&runtime),
+        clusters: Cache::new(&runtime, Some(CLUSTER_NAME_LABEL)),
+        machines: Cache::new(&runtime, Some(CLUSTER_NAME_LABEL)),
+        templates: Cache::new(&runtime, None),
+        identities: Cache::new(&runtime, None),
+        namespaces: match &runtime.settings.namespace {
+            Some(only) => Cache::singleton(&runtime, only),
+            None => Cache::new(&runtime, None),
+        },
+        secrets: Secrets::new(&runtime, SECRET_FINALIZER),
+        inventories: Inventories::default(),
+        holding: tokio::sync::Mutex::default(),
+        sessions,
+        config,
+        runtime,
+    });
+    let work = async {
+        if shared.runtime.shutdown.run_until_cancelled(shared.filled()).await.is_none() {
+            return Ok(());
+        }
+        tokio::select! {
+            () = control(&shared) => Ok(()),
+            error = holds::release_unused(&shared) => Err(error),
+        }
+    };
+    tokio::select! {
+        result = work => result,
+        error = shared.watch() => Err(error),
+    }
+}
+
+async fn control(shared: &Arc<Shared>) {
+    shared.runtime.shutdown.cancelled().await;
+}
