@@ -1,6 +1,9 @@
 //! A Cluster API infrastructure provider for self-managed clusters on Azure.
 
 mod api;
+mod client;
+mod cloud;
+mod controllers;
 mod operator;
 
 pub use operator::{Options, operator};

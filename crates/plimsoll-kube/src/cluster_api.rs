@@ -106,6 +106,7 @@ struct MachineSpec {
     cluster_name: String,
     failure_domain: Option<String>,
     bootstrap: Bootstrap,
+    version: Option<String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
@@ -121,6 +122,18 @@ impl Machine {
 
     pub fn is_control_plane(&self) -> bool {
         label(&self.metadata, CONTROL_PLANE_LABEL).is_some()
+    }
+
+    /// Its Kubernetes version, such as `v1.34.1`.
+    pub fn version(&self) -> Option<&str> {
+        self.spec.version.as_deref().filter(|version| !version.is_empty())
+    }
+
+    /// The MachineDeployment that it belongs to, or else the MachineSet.
+    pub fn pool(&self) -> Option<&str> {
+        ["cluster.x-k8s.io/deployment-name", "cluster.x-k8s.io/set-name"]
+            .into_iter()
+            .find_map(|key| label(&self.metadata, key))
     }
 
     /// The zone that it must run in.

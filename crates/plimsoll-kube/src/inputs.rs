@@ -12,7 +12,7 @@ pub struct Inputs(Arc<Notify>);
 
 impl Inputs {
     /// Resolves once something that was read has changed, even if that was before the call.
-    pub(crate) async fn changed(&self) {
+    pub async fn changed(&self) {
         self.0.notified().await;
     }
 }

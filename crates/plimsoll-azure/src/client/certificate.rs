@@ -30,12 +30,14 @@ impl Certificate {
             let key = PrivateKeyDer::from_pem_slice(pem.as_bytes()).ok();
             (key.map(|key| key.secret_der().to_vec()), certificates.map(|it| it.to_vec()).collect())
         } else {
-            let archive = Pkcs12Archive::from_pkcs12(content, "")
-                .map_err(|_| invalid("the certificate is neither PEM, nor PKCS#12 without a password"))?;
+            let archive = Pkcs12Archive::from_pkcs12(content, "").map_err(|_| {
+                invalid("the certificate is neither PEM, nor PKCS#12 without a password")
+            })?;
             let key = archive.keys.first().map(|bag| bag.key.as_der().to_vec());
             (key, archive.certs.iter().map(|bag| bag.cert.as_der().to_vec()).collect())
         };
-        let key = key.ok_or_else(|| invalid("the certificate comes with no unencrypted private key"))?;
+        let key =
+            key.ok_or_else(|| invalid("the certificate comes with no unencrypted private key"))?;
         let key = RsaKeyPair::from_pkcs8(&key)
             .or_else(|_| RsaKeyPair::from_der(&key))
             .map_err(|_| invalid("the certificate's key is not an RSA key of 2048 to 8192 bits"))?;
@@ -64,9 +66,15 @@ impl Certificate {
             "nbf": now,
             "exp": now + ASSERTION_SECONDS,
         });
-        let signed = [header, claims].map(|part| URL_SAFE_NO_PAD.encode(part.to_string())).join(".");
+        let signed =
+            [header, claims].map(|part| URL_SAFE_NO_PAD.encode(part.to_string())).join(".");
         let mut signature = vec![0; self.key.public_modulus_len()];
-        self.key.sign(&RSA_PKCS1_SHA256, &SystemRandom::new(), signed.as_bytes(), &mut signature)?;
+        self.key.sign(
+            &RSA_PKCS1_SHA256,
+            &SystemRandom::new(),
+            signed.as_bytes(),
+            &mut signature,
+        )?;
         Ok(format!("{signed}.{}", URL_SAFE_NO_PAD.encode(signature)))
     }
 }

@@ -62,7 +62,8 @@ impl Fault {
     }
 
     pub(super) fn of(error: &Value) -> Option<Self> {
-        let mut fault = Self::new(error["code"].as_str()?, error["message"].as_str().unwrap_or_default());
+        let mut fault =
+            Self::new(error["code"].as_str()?, error["message"].as_str().unwrap_or_default());
         for detail in error["details"].as_array().into_iter().flatten().filter_map(Self::of) {
             fault.codes.extend(detail.codes);
             fault.messages.extend(detail.messages);
@@ -108,7 +109,9 @@ impl Fault {
             let message = message.split("[stdout]").next().unwrap_or_default();
             let hide = |text: String, secret: &&str| text.replace(secret, OMITTED);
             let message = secrets.iter().filter(|it| !it.is_empty()).fold(message.to_owned(), hide);
-            parts.push(format!("{code}: {}", steadied(&message)).trim_end_matches([':', ' ']).to_owned());
+            parts.push(
+                format!("{code}: {}", steadied(&message)).trim_end_matches([':', ' ']).to_owned(),
+            );
         }
         parts.dedup();
         parts.join(" ")
@@ -116,13 +119,19 @@ impl Fault {
 }
 
 fn steadied(message: &str) -> String {
-    const PASSING_IDS: [&str; 6] = ["correlation", "tracking", "request", "operation", "activity", "trace"];
+    const PASSING_IDS: [&str; 6] =
+        ["correlation", "tracking", "request", "operation", "activity", "trace"];
     let words: Vec<_> = message.split_whitespace().collect();
     let shown = words.iter().enumerate().map(|(at, word)| {
         let bare = word.trim_matches(|c: char| !c.is_alphanumeric());
-        let is_guid = bare.rsplit([':', '=', '\'', '"']).next().is_some_and(|it| it.len() == 36 && uuid::Uuid::try_parse(it).is_ok());
+        let is_guid = bare
+            .rsplit([':', '=', '\'', '"'])
+            .next()
+            .is_some_and(|it| it.len() == 36 && uuid::Uuid::try_parse(it).is_ok());
         let about = words[at.saturating_sub(3)..=at].join(" ").to_lowercase();
-        if (is_guid && PASSING_IDS.iter().any(|it| about.contains(it))) || word.contains("/operations/") {
+        if (is_guid && PASSING_IDS.iter().any(|it| about.contains(it)))
+            || word.contains("/operations/")
+        {
             OMITTED
         } else if bare.starts_with("subscriptions/") {
             word
@@ -152,7 +161,8 @@ pub(super) fn classify(reply: &Reply, secrets: &[&str]) -> Failure {
         // Its own words give times and counts.
         (429, _) => {
             let message = format!("{answer}: the subscription's calls are being throttled");
-            return Failure::transient(reason::THROTTLED, message).again_in(pause.unwrap_or(THROTTLE_PAUSE));
+            return Failure::transient(reason::THROTTLED, message)
+                .again_in(pause.unwrap_or(THROTTLE_PAUSE));
         }
         (401, _) => return refused(reason::AUTHENTICATION_FAILED, message),
         (_, Some(reason)) => reason,
@@ -177,7 +187,8 @@ pub(super) fn classify(reply: &Reply, secrets: &[&str]) -> Failure {
 /// that, and neither is one for a subscription that the identity cannot see.
 pub(super) fn is_absent(reply: &Reply) -> bool {
     let proves = |code: &String| code.contains("NotFound") && code != "SubscriptionNotFound";
-    reply.status == 404 && Fault::read(&reply.body).is_some_and(|it| it.codes.first().is_some_and(proves))
+    reply.status == 404
+        && Fault::read(&reply.body).is_some_and(|it| it.codes.first().is_some_and(proves))
 }
 
 /// The failure for a successful reply that makes no sense. The decoder's own words could quote it.

@@ -14,11 +14,19 @@ const CLOUDS: [(&str, [&str; 3]); 3] = [
     (PUBLIC, ["management.azure.com", "login.microsoftonline.com", "management.core.windows.net"]),
     (
         "AzureChinaCloud",
-        ["management.chinacloudapi.cn", "login.chinacloudapi.cn", "management.core.chinacloudapi.cn"],
+        [
+            "management.chinacloudapi.cn",
+            "login.chinacloudapi.cn",
+            "management.core.chinacloudapi.cn",
+        ],
     ),
     (
         "AzureUSGovernmentCloud",
-        ["management.usgovcloudapi.net", "login.microsoftonline.us", "management.core.usgovcloudapi.net"],
+        [
+            "management.usgovcloudapi.net",
+            "login.microsoftonline.us",
+            "management.core.usgovcloudapi.net",
+        ],
     ),
 ];
 
@@ -45,10 +53,12 @@ impl Endpoints {
     /// The cloud that `azureEnvironment` names; the public one if that is empty.
     pub(crate) fn cloud(&self, name: &str) -> Result<Cloud, Failure> {
         let name = if name.is_empty() { PUBLIC } else { name };
-        let Some((_, hosts)) = CLOUDS.iter().find(|(known, _)| known.eq_ignore_ascii_case(name)) else {
+        let Some((_, hosts)) = CLOUDS.iter().find(|(known, _)| known.eq_ignore_ascii_case(name))
+        else {
             let known = CLOUDS.map(|(name, _)| name).join(", ");
             let message = format!("azureEnvironment {name:?} is not one of {known}");
-            return Err(Failure::permanent(reason::INVALID_CONFIGURATION, message).with_impact(Impact::Unseen));
+            return Err(Failure::permanent(reason::INVALID_CONFIGURATION, message)
+                .with_impact(Impact::Unseen));
         };
         let [resource_manager, authority, audience] = hosts.map(|host| format!("https://{host}/"));
         let or_own = |flag: &Option<Url>, own: String| flag.clone().map_or_else(|| own.parse(), Ok);

@@ -78,7 +78,8 @@ impl Id {
 
     /// The resource that Azure locks while it changes this one: a child's parent, else itself.
     pub(crate) fn root(&self) -> &Self {
-        let is_child = self.kind().namespace.is_empty() && !self.parent().kind().namespace.is_empty();
+        let is_child =
+            self.kind().namespace.is_empty() && !self.parent().kind().namespace.is_empty();
         if is_child { self.parent() } else { self }
     }
 

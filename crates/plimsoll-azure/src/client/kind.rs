@@ -46,7 +46,12 @@ const fn kind(
     Kind { namespace, collection, version, noun, service, reading, trusted_for: SETTLED_FOR }
 }
 
-const fn network(collection: &'static str, noun: &'static str, service: &'static str, reading: Reading) -> Kind {
+const fn network(
+    collection: &'static str,
+    noun: &'static str,
+    service: &'static str,
+    reading: Reading,
+) -> Kind {
     kind(("Microsoft.Network", collection), NETWORK, noun, service, reading)
 }
 
@@ -61,43 +66,71 @@ const fn in_zone(collection: &'static str, noun: &'static str) -> Kind {
 use Reading::{Alone, InParent, Listed};
 
 pub(crate) const SUBSCRIPTION: Kind = kind(("", "subscriptions"), "2021-04-01", "scope", "", Alone);
-pub(crate) const GROUP: Kind = kind(("", "resourceGroups"), "2021-04-01", "resource group", "group", Alone);
+pub(crate) const GROUP: Kind =
+    kind(("", "resourceGroups"), "2021-04-01", "resource group", "group", Alone);
 /// The tags of any resource, under the name `default`.
-pub(crate) const TAGS: Kind = kind(("Microsoft.Resources", "tags"), "2021-04-01", "tags", "tags", Alone);
+pub(crate) const TAGS: Kind =
+    kind(("Microsoft.Resources", "tags"), "2021-04-01", "tags", "tags", Alone);
 
-pub(crate) const VNET: Kind = network("virtualNetworks", "virtual network", "virtualnetworks", Alone);
+pub(crate) const VNET: Kind =
+    network("virtualNetworks", "virtual network", "virtualnetworks", Alone);
 pub(crate) const SUBNET: Kind = kind(("", "subnets"), NETWORK, "subnet", "subnets", InParent);
-pub(crate) const PEERING: Kind = kind(("", "virtualNetworkPeerings"), NETWORK, "peering", "vnetpeerings", Alone);
-pub(crate) const SECURITY_GROUP: Kind = network("networkSecurityGroups", "security group", "securitygroups", Alone);
+pub(crate) const PEERING: Kind =
+    kind(("", "virtualNetworkPeerings"), NETWORK, "peering", "vnetpeerings", Alone);
+pub(crate) const SECURITY_GROUP: Kind =
+    network("networkSecurityGroups", "security group", "securitygroups", Alone);
 pub(crate) const ROUTE_TABLE: Kind = network("routeTables", "route table", "routetables", Alone);
 pub(crate) const PUBLIC_IP: Kind = network("publicIPAddresses", "public IP", "publicips", Listed);
 pub(crate) const NAT_GATEWAY: Kind = network("natGateways", "NAT gateway", "natgateways", Alone);
-pub(crate) const LOAD_BALANCER: Kind = network("loadBalancers", "load balancer", "loadbalancers", Alone);
-pub(crate) const NAT_RULE: Kind = kind(("", "inboundNatRules"), NETWORK, "inbound NAT rule", "inboundnatrules", InParent);
-pub(crate) const PRIVATE_ENDPOINT: Kind = network("privateEndpoints", "private endpoint", "privateendpoints", Alone);
+pub(crate) const LOAD_BALANCER: Kind =
+    network("loadBalancers", "load balancer", "loadbalancers", Alone);
+pub(crate) const NAT_RULE: Kind =
+    kind(("", "inboundNatRules"), NETWORK, "inbound NAT rule", "inboundnatrules", InParent);
+pub(crate) const PRIVATE_ENDPOINT: Kind =
+    network("privateEndpoints", "private endpoint", "privateendpoints", Alone);
 pub(crate) const BASTION: Kind = network("bastionHosts", "bastion host", "bastionhosts", Alone);
-pub(crate) const INTERFACE: Kind = network("networkInterfaces", "network interface", "interfaces", Listed);
+pub(crate) const INTERFACE: Kind =
+    network("networkInterfaces", "network interface", "interfaces", Listed);
 
-pub(crate) const DNS_ZONE: Kind =
-    Kind { version: PRIVATE_DNS, ..network("privateDnsZones", "private DNS zone", "privatedns", Alone) };
+pub(crate) const DNS_ZONE: Kind = Kind {
+    version: PRIVATE_DNS,
+    ..network("privateDnsZones", "private DNS zone", "privatedns", Alone)
+};
 pub(crate) const DNS_LINK: Kind = in_zone("virtualNetworkLinks", "private DNS link");
 pub(crate) const A_RECORD: Kind = in_zone("A", "DNS record");
 pub(crate) const AAAA_RECORD: Kind = in_zone("AAAA", "DNS record");
 
 /// The loss of a VM shows within a minute.
-pub(crate) const VM: Kind =
-    Kind { trusted_for: Duration::from_secs(50), ..compute("virtualMachines", "VM", "virtualmachine") };
+pub(crate) const VM: Kind = Kind {
+    trusted_for: Duration::from_secs(50),
+    ..compute("virtualMachines", "VM", "virtualmachine")
+};
 /// No list has the extensions of many VMs, and one that has ended does not change by itself.
 pub(crate) const EXTENSION: Kind = Kind {
     trusted_for: Duration::from_hours(24 * 30),
     ..kind(("", "extensions"), COMPUTE, "VM extension", "vmextensions", Alone)
 };
-pub(crate) const AVAILABILITY_SET: Kind = compute("availabilitySets", "availability set", "availabilitysets");
-pub(crate) const DISK: Kind = Kind { version: "2023-10-02", reading: Alone, ..compute("disks", "disk", "disks") };
-pub(crate) const SKU: Kind =
-    Kind { version: "2021-07-01", trusted_for: Duration::from_hours(24), ..compute("skus", "VM size", "") };
+pub(crate) const AVAILABILITY_SET: Kind =
+    compute("availabilitySets", "availability set", "availabilitysets");
+pub(crate) const DISK: Kind =
+    Kind { version: "2023-10-02", reading: Alone, ..compute("disks", "disk", "disks") };
+pub(crate) const SKU: Kind = Kind {
+    version: "2021-07-01",
+    trusted_for: Duration::from_hours(24),
+    ..compute("skus", "VM size", "")
+};
 
-pub(crate) const ROLE_ASSIGNMENT: Kind =
-    kind(("Microsoft.Authorization", "roleAssignments"), "2022-04-01", "role assignment", "roleassignments", Listed);
-pub(crate) const USER_IDENTITY: Kind =
-    kind(("Microsoft.ManagedIdentity", "userAssignedIdentities"), "2024-11-30", "managed identity", "", Alone);
+pub(crate) const ROLE_ASSIGNMENT: Kind = kind(
+    ("Microsoft.Authorization", "roleAssignments"),
+    "2022-04-01",
+    "role assignment",
+    "roleassignments",
+    Listed,
+);
+pub(crate) const USER_IDENTITY: Kind = kind(
+    ("Microsoft.ManagedIdentity", "userAssignedIdentities"),
+    "2024-11-30",
+    "managed identity",
+    "",
+    Alone,
+);

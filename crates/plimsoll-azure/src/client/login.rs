@@ -10,8 +10,9 @@ use azure_core::credentials::{Secret, SecretBytes, TokenCredential};
 use azure_core::error::ErrorKind;
 use azure_core::http::{self, AsyncRawResponse, ClientMethodOptions, ClientOptions, HttpClient};
 use azure_identity::{
-    ClientAssertion, ClientAssertionCredential, ClientAssertionCredentialOptions, ClientSecretCredential,
-    ClientSecretCredentialOptions, ManagedIdentityCredential, ManagedIdentityCredentialOptions, UserAssignedId,
+    ClientAssertion, ClientAssertionCredential, ClientAssertionCredentialOptions,
+    ClientSecretCredential, ClientSecretCredentialOptions, ManagedIdentityCredential,
+    ManagedIdentityCredentialOptions, UserAssignedId,
 };
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
@@ -100,13 +101,19 @@ pub(super) async fn log_in(
     let credential = credential(credentials, endpoints, options).await?;
     let scope = format!("{}/.default", credentials.cloud.audience);
     let token = credential.get_token(&[&scope], None).await;
-    let token = token.map_err(|_| relay.failure.lock().take()).and_then(|token| match token.token.secret() {
-        "" => Err(None),
-        _ => Ok(token),
+    let token = token.map_err(|_| relay.failure.lock().take()).and_then(|token| {
+        match token.token.secret() {
+            "" => Err(None),
+            _ => Ok(token),
+        }
     });
     let token = token.map_err(|failure| failure.unwrap_or_else(|| undecodable("a token")))?;
-    let seconds = token.expires_on.unix_timestamp().saturating_sub(jiff::Timestamp::now().as_second());
-    Ok(Token { secret: token.token, lifetime: Duration::from_secs(seconds.try_into().unwrap_or(0)) })
+    let seconds =
+        token.expires_on.unix_timestamp().saturating_sub(jiff::Timestamp::now().as_second());
+    Ok(Token {
+        secret: token.token,
+        lifetime: Duration::from_secs(seconds.try_into().unwrap_or(0)),
+    })
 }
 
 async fn credential(
@@ -123,11 +130,13 @@ async fn credential(
     let assertion = match &credentials.proof {
         Proof::Secret(secret) => {
             let options = Some(ClientSecretCredentialOptions { client_options });
-            return Ok(ClientSecretCredential::new(&tenant, client, secret.clone(), options).map_err(unusable)?);
+            return Ok(ClientSecretCredential::new(&tenant, client, secret.clone(), options)
+                .map_err(unusable)?);
         }
         Proof::Managed => {
             let user_assigned_id = Some(UserAssignedId::ClientId(client));
-            let options = Some(ManagedIdentityCredentialOptions { user_assigned_id, client_options });
+            let options =
+                Some(ManagedIdentityCredentialOptions { user_assigned_id, client_options });
             return Ok(ManagedIdentityCredential::new(options).map_err(unusable)?);
         }
         Proof::Workload => decode(&read(&endpoints.token_file).await?).trim().to_owned(),
@@ -136,7 +145,9 @@ async fn credential(
         Proof::CredentialsFile(path) => {
             let file: Value = serde_json::from_str(&decode(&read(path).await?)).unwrap_or_default();
             let field = |key: &str| {
-                file[key].as_str().ok_or_else(|| invalid(format!("{} is not JSON with a {key}", path.display())))
+                file[key]
+                    .as_str()
+                    .ok_or_else(|| invalid(format!("{} is not JSON with a {key}", path.display())))
             };
             (tenant, client) = (field("tenant_id")?.into(), field("client_id")?.into());
             let content = field("client_secret")?;
@@ -144,11 +155,13 @@ async fn credential(
         }
     };
     let options = Some(ClientAssertionCredentialOptions { client_options });
-    Ok(ClientAssertionCredential::new(tenant, client, Assertion(assertion.into()), options).map_err(unusable)?)
+    Ok(ClientAssertionCredential::new(tenant, client, Assertion(assertion.into()), options)
+        .map_err(unusable)?)
 }
 
 async fn read(path: &Path) -> Result<Vec<u8>, Failure> {
-    let unreadable = |problem: &dyn fmt::Display| invalid(format!("cannot read {}: {problem}", path.display()));
+    let unreadable =
+        |problem: &dyn fmt::Display| invalid(format!("cannot read {}: {problem}", path.display()));
     let about = tokio::fs::metadata(path).await.map_err(|error| unreadable(&error))?;
     if !about.is_file() || !(1..=FILE_LIMIT).contains(&about.len()) {
         return Err(unreadable(&"it is not a regular file of 1 byte to 1 MiB"));
@@ -184,9 +197,14 @@ impl fmt::Debug for Relay {
 
 #[async_trait::async_trait]
 impl HttpClient for Relay {
-    async fn execute_request(&self, request: &http::Request) -> azure_core::Result<AsyncRawResponse> {
+    async fn execute_request(
+        &self,
+        request: &http::Request,
+    ) -> azure_core::Result<AsyncRawResponse> {
         match self.carry(request).await {
-            Ok(body) => Ok(AsyncRawResponse::from_bytes(http::StatusCode::Ok, Default::default(), body)),
+            Ok(body) => {
+                Ok(AsyncRawResponse::from_bytes(http::StatusCode::Ok, Default::default(), body))
+            }
             Err(failure) => {
                 *self.failure.lock() = Some(failure);
                 Err(ErrorKind::Credential.into())
@@ -207,7 +225,10 @@ impl Relay {
         };
         let mut request = reqwest::Request::new(original.method().as_str().parse()?, url);
         for (name, value) in original.headers().iter() {
-            request.headers_mut().insert(HeaderName::try_from(name.as_str())?, HeaderValue::try_from(value.as_str())?);
+            request.headers_mut().insert(
+                HeaderName::try_from(name.as_str())?,
+                HeaderValue::try_from(value.as_str())?,
+            );
         }
         let form = azure_core::Bytes::from(original.body());
         *request.body_mut() = Some(form.clone().into());
@@ -216,7 +237,8 @@ impl Relay {
             return Ok(reply.body);
         }
         let is_proof = |key: &str| ["client_secret", "client_assertion"].contains(&key);
-        let proof = url::form_urlencoded::parse(&form).find(|(key, _)| is_proof(key)).unwrap_or_default().1;
+        let proof =
+            url::form_urlencoded::parse(&form).find(|(key, _)| is_proof(key)).unwrap_or_default().1;
         Err(self.refusal(&reply, &proof))
     }
 
@@ -227,7 +249,8 @@ impl Relay {
             (400 | 401 | 403, Some(code)) => {
                 let words = body["error_description"].as_str().unwrap_or_default();
                 let words = words.split("Trace ID").next().unwrap_or_default();
-                let message = format!("{answer}: {}", Fault::new(code, words).explanation(&[proof]));
+                let message =
+                    format!("{answer}: {}", Fault::new(code, words).explanation(&[proof]));
                 return refused(reason::AUTHENTICATION_FAILED, message);
             }
             (429, _) => Failure::transient(reason::THROTTLED, answer),

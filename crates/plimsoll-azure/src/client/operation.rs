@@ -72,7 +72,12 @@ pub(crate) enum Progress {
 
 impl Operation {
     /// The operation that a successful write has begun, unless its reply shows that it has ended.
-    pub(super) fn begun(method: &Method, subject: String, reply: &Reply, body: &Value) -> Option<Self> {
+    pub(super) fn begun(
+        method: &Method,
+        subject: String,
+        reply: &Reply,
+        body: &Value,
+    ) -> Option<Self> {
         let stated = body["properties"]["provisioningState"].is_string();
         if reply.status != 202 && stated && State::of(body) == State::Succeeded {
             return None;
@@ -92,7 +97,7 @@ impl Operation {
             return match (self.style, reply.status.as_u16()) {
                 (_, 429) => Ok(Progress::Running(failure.why().delay())),
                 (_, 403) => Ok(Progress::Untraceable),
-                (_, 401 | 408) | (_, ..400 | 500..) => Err(failure),
+                (_, 401 | 408) | (_, ..=399 | 500..) => Err(failure),
                 (Style::Status, _) | (_, 404) => Ok(Progress::Untraceable),
                 (Style::Location, _) => Ok(Progress::Failed(failure)),
             };
@@ -102,13 +107,22 @@ impl Operation {
         }
         let body: Value = serde_json::from_slice(&reply.body).unwrap_or_default();
         let Some(status) = body["status"].as_str() else {
-            return if reply.status == 202 { Ok(running) } else { Err(undecodable("an operation's status")) };
+            return if reply.status == 202 {
+                Ok(running)
+            } else {
+                Err(undecodable("an operation's status"))
+            };
         };
         Ok(match State::parse(status) {
             State::Running => running,
             State::Succeeded => Progress::Succeeded,
             State::Failed => Progress::Failed(Fault::of(&body["error"]).map_or_else(
-                || Failure::transient(reason::PROVISIONING_FAILED, format!("the operation ended as {status}")),
+                || {
+                    Failure::transient(
+                        reason::PROVISIONING_FAILED,
+                        format!("the operation ended as {status}"),
+                    )
+                },
                 Fault::into_failure,
             )),
         })
@@ -123,7 +137,9 @@ impl Operation {
     pub(crate) fn encode(&self) -> String {
         let key = if self.style == Style::Status { "asyncURL" } else { "pollURL" };
         let token = json!({key: self.url.as_str(), "origURL": self.subject, "method": self.method.as_str()});
-        URL_SAFE.encode(json!({"type": "plimsoll", "token": token, "creates": self.creates}).to_string())
+        URL_SAFE.encode(
+            json!({"type": "plimsoll", "token": token, "creates": self.creates}).to_string(),
+        )
     }
 
     /// Reads ours or CAPZ's. `None` for one that does not say what it is about: the resource's own
@@ -141,6 +157,12 @@ impl Operation {
         };
         let methods = [Method::PUT, Method::PATCH, Method::DELETE];
         let method = methods.into_iter().find(|it| Some(it.as_str()) == text("method"))?;
-        Some(Self { method, subject, creates: stored["creates"] == true, url: url.parse().ok()?, style })
+        Some(Self {
+            method,
+            subject,
+            creates: stored["creates"] == true,
+            url: url.parse().ok()?,
+            style,
+        })
     }
 }

@@ -91,7 +91,14 @@ pub(crate) struct Session {
 impl Session {
     pub(super) fn new(credentials: Credentials, common: Arc<Common>) -> Self {
         let (id, in_flight) = (credentials.fingerprint(), Semaphore::new(IN_FLIGHT_LIMIT));
-        Self { id, credentials, common, tokens: Tokens::default(), in_flight, distrustful: Holds::default() }
+        Self {
+            id,
+            credentials,
+            common,
+            tokens: Tokens::default(),
+            in_flight,
+            distrustful: Holds::default(),
+        }
     }
 
     /// Equal for equal credentials.
@@ -140,11 +147,15 @@ impl Session {
                 } else if !reply.status.is_success() {
                     return Err(classify(&reply, &[]));
                 }
-                let page: Page<T> = serde_json::from_slice(&reply.body).map_err(|_| undecodable("a list"))?;
+                let page: Page<T> =
+                    serde_json::from_slice(&reply.body).map_err(|_| undecodable("a list"))?;
                 items.extend(page.value);
-                let Some(next) = page.next_link.filter(|link| !link.is_empty()) else { return Ok(items) };
+                let Some(next) = page.next_link.filter(|link| !link.is_empty()) else {
+                    return Ok(items);
+                };
                 let next = next.parse().ok().filter(|next| self.is_own(next));
-                url = next.ok_or_else(|| undecodable("a list whose next page is on the same host"))?;
+                url =
+                    next.ok_or_else(|| undecodable("a list whose next page is on the same host"))?;
             }
             Err(undecodable("a list that ends within 1000 pages"))
         })
@@ -162,11 +173,17 @@ impl Session {
         } else if reply.status == 412 && *guard != Guard::None {
             return Ok(Written::Outdated);
         } else if !reply.status.is_success() {
-            return Err(classify(&reply, &body.map(|body| secrets_in(body, false)).unwrap_or_default()));
+            return Err(classify(
+                &reply,
+                &body.map(|body| secrets_in(body, false)).unwrap_or_default(),
+            ));
         }
         let answer = serde_json::from_slice(&reply.body).unwrap_or_default();
         let operation = Operation::begun(&call.method, id.to_string(), &reply, &answer);
-        Ok(Written::Accepted { answer, operation: operation.map(|it| (it.into(), reply.retry_after())) })
+        Ok(Written::Accepted {
+            answer,
+            operation: operation.map(|it| (it.into(), reply.retry_after())),
+        })
     }
 
     /// Asks once. An error says nothing about the operation.
@@ -177,21 +194,28 @@ impl Session {
         }
         match in_time(AZURE, self.answer(&Call::get(operation.url.clone(), "operations"))).await {
             Ok(reply) => operation.progress(&reply),
-            Err(held) if held.why().reason() == reason::THROTTLED => Ok(Progress::Running(held.why().delay())),
+            Err(held) if held.why().reason() == reason::THROTTLED => {
+                Ok(Progress::Running(held.why().delay()))
+            }
             Err(failure) => Err(failure),
         }
     }
 
     /// Whether a token may be sent there.
     fn is_own(&self, url: &Url) -> bool {
-        url.origin() == self.credentials.cloud.resource_manager.origin() && url.username().is_empty()
+        url.origin() == self.credentials.cloud.resource_manager.origin()
+            && url.username().is_empty()
     }
 
     fn url(&self, segments: &[String], kind: &Kind, query: Query<'_>) -> Result<Url, Failure> {
-        let is_odd = |it: &&String| it.trim_matches('.').is_empty() || it.contains(|c: char| c.is_control() || "/\\".contains(c));
+        let is_odd = |it: &&String| {
+            it.trim_matches('.').is_empty()
+                || it.contains(|c: char| c.is_control() || "/\\".contains(c))
+        };
         if let Some(name) = segments.iter().find(is_odd) {
             let message = format!("{name:?} cannot be part of an Azure resource's id");
-            return Err(Failure::permanent(reason::INVALID_CONFIGURATION, message).with_impact(Impact::Unseen));
+            return Err(Failure::permanent(reason::INVALID_CONFIGURATION, message)
+                .with_impact(Impact::Unseen));
         }
         let mut url = self.credentials.cloud.resource_manager.clone();
         if let Ok(mut path) = url.path_segments_mut() {
@@ -225,12 +249,14 @@ impl Session {
 
     async fn attempt(&self, call: &Call<'_>, token: &Token) -> Result<Reply, Failure> {
         let _turn = self.in_flight.acquire().await?;
-        let (throttled, bucket) = (&self.common.throttled, (call.subscription(), call.method != Method::GET));
+        let (throttled, bucket) =
+            (&self.common.throttled, (call.subscription(), call.method != Method::GET));
         // While reads are held, the effect of a write could not be seen.
         throttled.check(&(call.subscription(), false))?;
         throttled.check(&bucket)?;
 
-        let mut request = request(call.method.clone(), call.url.clone(), call.body.map(Value::to_string));
+        let mut request =
+            request(call.method.clone(), call.url.clone(), call.body.map(Value::to_string));
         let mut bearer = HeaderValue::try_from(format!("Bearer {}", token.secret.secret()))?;
         bearer.set_sensitive(true);
         let headers = request.headers_mut();
@@ -242,7 +268,10 @@ impl Session {
         };
         let reply = self.common.transport.exchange(AZURE, call.resource, request).await?;
         if matches!(reply.status.as_u16(), 429 | 503) {
-            let failure = classify(&reply, &call.body.map(|body| secrets_in(body, false)).unwrap_or_default());
+            let failure = classify(
+                &reply,
+                &call.body.map(|body| secrets_in(body, false)).unwrap_or_default(),
+            );
             if failure.why().reason() != reason::CLOUD_BUSY {
                 throttled.place(bucket, &failure);
             }
@@ -253,7 +282,9 @@ impl Session {
     async fn token(&self) -> Result<Arc<Token>, Failure> {
         let Common { transport, endpoints, .. } = &*self.common;
         // Boxed, so that every call's future does not carry room for a login.
-        self.tokens.get(async { Box::pin(log_in(transport, endpoints, &self.credentials)).await }).await
+        self.tokens
+            .get(async { Box::pin(log_in(transport, endpoints, &self.credentials)).await })
+            .await
     }
 }
 
@@ -262,7 +293,9 @@ fn secrets_in(value: &Value, is_secret: bool) -> Vec<&str> {
         Value::String(text) if is_secret => vec![text],
         Value::Object(fields) => fields
             .iter()
-            .flat_map(|(key, value)| secrets_in(value, is_secret || SECRET_KEYS.contains(&key.as_str())))
+            .flat_map(|(key, value)| {
+                secrets_in(value, is_secret || SECRET_KEYS.contains(&key.as_str()))
+            })
             .collect(),
         _ => Vec::new(),
     }

@@ -31,8 +31,13 @@ pub(crate) struct Sessions {
 
 impl Sessions {
     /// `ca_certs` replaces the system's roots.
-    pub(crate) fn new(endpoints: Endpoints, ca_certs: &[u8], metrics: &Metrics) -> Result<Self, Failure> {
-        let transport = Arc::new(Transport::new(Trust::from_pem(ca_certs, "the --ca-certs file")?, metrics));
+    pub(crate) fn new(
+        endpoints: Endpoints,
+        ca_certs: &[u8],
+        metrics: &Metrics,
+    ) -> Result<Self, Failure> {
+        let transport =
+            Arc::new(Transport::new(Trust::from_pem(ca_certs, "the --ca-certs file")?, metrics));
         let common = Arc::new(Common { endpoints, transport, throttled: Holds::default() });
         Ok(Self { common, open: Mutex::new(Recent::keeping(IDLE_LIMIT)) })
     }
@@ -44,6 +49,8 @@ impl Sessions {
     /// Makes no call: a session logs in when it is first used.
     pub(crate) fn get(&self, credentials: Credentials) -> Arc<Session> {
         let key = credentials.fingerprint();
-        self.open.lock().get_or(key, || Arc::new(Session::new(credentials, Arc::clone(&self.common))))
+        self.open
+            .lock()
+            .get_or(key, || Arc::new(Session::new(credentials, Arc::clone(&self.common))))
     }
 }

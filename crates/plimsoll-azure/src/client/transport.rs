@@ -32,7 +32,12 @@ impl Transport {
     }
 
     /// Any status is a reply. Messages call the server `peer`, and metrics the call's subject `resource`.
-    pub(super) async fn exchange(&self, peer: &str, resource: &str, request: Request) -> Result<Reply, Failure> {
+    pub(super) async fn exchange(
+        &self,
+        peer: &str,
+        resource: &str,
+        request: Request,
+    ) -> Result<Reply, Failure> {
         let (method, path) = (request.method().to_string(), request.url().path().to_owned());
         let started = Instant::now();
         let reply = self.clients.exchange(peer, request, ADVICE).await;

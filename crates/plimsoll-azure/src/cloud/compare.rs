@@ -7,12 +7,16 @@ use serde_json::Value;
 pub(crate) fn covers(found: &Value, wanted: &Value) -> bool {
     match (found, wanted) {
         (_, Value::Null) => true,
-        (Value::Object(_) | Value::Null, Value::Object(wanted)) => wanted.iter().all(|(key, it)| covers(&found[key], it)),
+        (Value::Object(_) | Value::Null, Value::Object(wanted)) => {
+            wanted.iter().all(|(key, it)| covers(&found[key], it))
+        }
         (Value::Array(found), Value::Array(wanted)) => {
             wanted.iter().all(|it| found.iter().any(|other| covers(other, it)))
                 && found.iter().all(|other| wanted.iter().any(|it| covers(other, it)))
         }
-        (Value::String(found), Value::String(wanted)) => found.to_lowercase() == wanted.to_lowercase(),
+        (Value::String(found), Value::String(wanted)) => {
+            found.to_lowercase() == wanted.to_lowercase()
+        }
         (Value::Null, Value::Array(wanted)) => wanted.is_empty(),
         (Value::Null, _) => *wanted == false || *wanted == "",
         _ => found == wanted,
@@ -23,11 +27,13 @@ pub(crate) fn covers(found: &Value, wanted: &Value) -> bool {
 /// replaces a namesake that does not cover it, those named in `retired` go unless they are wanted,
 /// and all others stay. If there is nothing to do, `parent` is not touched.
 pub(crate) fn merge_children(parent: &mut Value, list: &str, wanted: &[Value], retired: &[String]) {
-    let named = |child: &Value, name: &Value| child["name"].is_string() && covers(&child["name"], name);
+    let named =
+        |child: &Value, name: &Value| child["name"].is_string() && covers(&child["name"], name);
     let found = parent["properties"][list].as_array().cloned().unwrap_or_default();
     let mut merged = found.clone();
     merged.retain(|child| {
-        wanted.iter().any(|it| named(child, &it["name"])) || !retired.iter().any(|name| named(child, &name.as_str().into()))
+        wanted.iter().any(|it| named(child, &it["name"]))
+            || !retired.iter().any(|name| named(child, &name.as_str().into()))
     });
     for child in wanted {
         match merged.iter_mut().find(|it| named(it, &child["name"])) {
@@ -36,7 +42,9 @@ pub(crate) fn merge_children(parent: &mut Value, list: &str, wanted: &[Value], r
             None => merged.push(child.clone()),
         }
     }
-    if let Some(properties) = parent.get_mut("properties").and_then(Value::as_object_mut).filter(|_| merged != found) {
+    if let Some(properties) =
+        parent.get_mut("properties").and_then(Value::as_object_mut).filter(|_| merged != found)
+    {
         properties.insert(list.into(), merged.into());
     }
 }
@@ -44,7 +52,11 @@ pub(crate) fn merge_children(parent: &mut Value, list: &str, wanted: &[Value], r
 /// The body without its nulls, which stand for what is not set.
 pub(crate) fn pruned(body: Value) -> Value {
     match body {
-        Value::Object(fields) => fields.into_iter().filter(|(_, it)| !it.is_null()).map(|(key, it)| (key, pruned(it))).collect(),
+        Value::Object(fields) => fields
+            .into_iter()
+            .filter(|(_, it)| !it.is_null())
+            .map(|(key, it)| (key, pruned(it)))
+            .collect(),
         Value::Array(items) => items.into_iter().filter(|it| !it.is_null()).map(pruned).collect(),
         other => other,
     }
@@ -74,12 +86,16 @@ mod tests {
     #[test]
     fn merging_keeps_what_others_added() {
         let rule = |name: &str, port: u16| json!({"name": name, "properties": {"port": port}});
-        let mut parent = json!({"properties": {"rules": [rule("theirs", 1), rule("OURS", 2), rule("old", 3)]}});
+        let mut parent =
+            json!({"properties": {"rules": [rule("theirs", 1), rule("OURS", 2), rule("old", 3)]}});
         let before = parent.clone();
         merge_children(&mut parent, "rules", &[rule("ours", 2)], &["ours".into()]);
         merge_children(&mut parent, "probes", &[], &[]);
         assert_eq!(parent, before);
         merge_children(&mut parent, "rules", &[rule("ours", 4), rule("new", 5)], &["old".into()]);
-        assert_eq!(parent["properties"]["rules"], json!([rule("theirs", 1), rule("ours", 4), rule("new", 5)]));
+        assert_eq!(
+            parent["properties"]["rules"],
+            json!([rule("theirs", 1), rule("ours", 4), rule("new", 5)])
+        );
     }
 }

@@ -66,7 +66,9 @@ impl Found {
     /// A child that this resource lists in its properties.
     pub(crate) fn child(&self, id: &Id) -> Option<Self> {
         let children = self["properties"][id.kind().collection].as_array()?;
-        let is_it = |child: &&Value| child["name"].as_str().is_some_and(|name| self.id.child(id.kind(), name) == *id);
+        let is_it = |child: &&Value| {
+            child["name"].as_str().is_some_and(|name| self.id.child(id.kind(), name) == *id)
+        };
         children.iter().find(is_it).map(|child| Self::new(id.clone(), child.clone()))
     }
 }
@@ -86,7 +88,10 @@ impl Index<Self> for Found {
 
     /// A child can be changing while its parent says that it is not.
     fn is_changing(found: &Self) -> bool {
-        let mut children = ["subnets", "inboundNatRules"].iter().filter_map(|key| found["properties"][key].as_array()).flatten();
+        let mut children = ["subnets", "inboundNatRules"]
+            .iter()
+            .filter_map(|key| found["properties"][key].as_array())
+            .flatten();
         found.is_changing() || children.any(|child| State::of(child) == State::Running)
     }
 }

@@ -58,7 +58,8 @@ pub(super) struct Setback {
 impl Setback {
     /// Whether Azure had accepted the write, so that accepting the next one proves nothing.
     pub(super) fn is_of_an_operation(&self) -> bool {
-        ![reason::FORBIDDEN, reason::REQUEST_REFUSED, reason::UNTRUSTED_CERTIFICATE].contains(&self.failure.why().reason())
+        ![reason::FORBIDDEN, reason::REQUEST_REFUSED, reason::UNTRUSTED_CERTIFICATE]
+            .contains(&self.failure.why().reason())
     }
 }
 
@@ -113,6 +114,8 @@ impl Work {
     /// Whether Azure is changing this resource's parent, a sibling or a child for us.
     pub(super) fn is_locked(&self, id: &Id) -> bool {
         let running = self.running.lock();
-        running.iter().any(|(other, it)| other != id && other.root() == id.root() && it.due.elapsed() < ABANDONED)
+        running.iter().any(|(other, it)| {
+            other != id && other.root() == id.root() && it.due.elapsed() < ABANDONED
+        })
     }
 }

@@ -31,11 +31,23 @@ pub(crate) struct Node<'a> {
 
 impl<'a> Node<'a> {
     fn with(id: Id, want: Want) -> Self {
-        Self { id, want, body: None, tags: None, update: None, check: None, is_ours: None, may_be_brought: false }
+        Self {
+            id,
+            want,
+            body: None,
+            tags: None,
+            update: None,
+            check: None,
+            is_ours: None,
+            may_be_brought: false,
+        }
     }
 
     /// A resource that is to exist. `body` makes the request that creates it, without tags.
-    pub(crate) fn wanted(id: Id, body: impl Fn() -> Result<Value, Failure> + Send + Sync + 'a) -> Self {
+    pub(crate) fn wanted(
+        id: Id,
+        body: impl Fn() -> Result<Value, Failure> + Send + Sync + 'a,
+    ) -> Self {
         Self { body: Some(Box::new(body)), ..Self::with(id, Want::Present) }
     }
 
@@ -68,16 +80,27 @@ impl<'a> Node<'a> {
     /// `update` edits a copy of the resource as it was found, and must leave alone whatever already
     /// means what is wanted. If it changes anything, the copy is sent under the found ETag, so that
     /// all that others added stays. Without this, only tags are ever updated.
-    pub(crate) fn updating(self, update: impl Fn(&mut Value) -> Result<(), Failure> + Send + Sync + 'a) -> Self {
+    pub(crate) fn updating(
+        self,
+        update: impl Fn(&mut Value) -> Result<(), Failure> + Send + Sync + 'a,
+    ) -> Self {
         Self { update: Some(Box::new(update)), ..self }
     }
 
     /// `check` looks at our resource once Azure has finished with it, and before any update or repair.
-    pub(crate) fn checking(self, check: impl Fn(&Found) -> Result<(), Failure> + Send + Sync + 'a) -> Self {
+    pub(crate) fn checking(
+        self,
+        check: impl Fn(&Found) -> Result<(), Failure> + Send + Sync + 'a,
+    ) -> Self {
         Self { check: Some(Box::new(check)), ..self }
     }
 
-    pub(crate) fn add(self, graph: &mut Graph<'a>, part: Part, parents: &[NodeId]) -> Handle<Found> {
+    pub(crate) fn add(
+        self,
+        graph: &mut Graph<'a>,
+        part: Part,
+        parents: &[NodeId],
+    ) -> Handle<Found> {
         graph.add(part, self.want, parents, self)
     }
 
@@ -91,7 +114,10 @@ impl<'a> Node<'a> {
 
     /// The write that its tags need, if any.
     pub(crate) fn retag(&self, found: &Found) -> Move<Request> {
-        self.tags.as_ref().and_then(|tags| tags.change(found)).map_or(Move::Settled, |it| self.send(it))
+        self.tags
+            .as_ref()
+            .and_then(|tags| tags.change(found))
+            .map_or(Move::Settled, |it| self.send(it))
     }
 
     fn send(&self, change: Change) -> Move<Request> {
@@ -127,7 +153,9 @@ impl<'a> Node<'a> {
 
     fn place(&self) -> String {
         match (self.id.root(), self.id.group_name()) {
-            (root, group) if *root != self.id => format!("{} of {} in resource group {group}", self.id.label(), root.label()),
+            (root, group) if *root != self.id => {
+                format!("{} of {} in resource group {group}", self.id.label(), root.label())
+            }
             (_, group) if group.is_empty() || *self.id.kind() == kind::GROUP => self.id.label(),
             (_, group) => format!("{} in resource group {group}", self.id.label()),
         }
@@ -175,7 +203,9 @@ impl Resource<Arm> for Node<'_> {
             Some(wait) if !may_interrupt => Move::Wait(wait.clone()),
             _ if !self.owns(found) => Move::Settled,
             _ if found.state_word() == "Deleting" => Move::Wait(waiting(&self.id, "Deleting")),
-            _ if found.state() == State::Running && !may_interrupt => Move::Wait(waiting(&self.id, "Updating")),
+            _ if found.state() == State::Running && !may_interrupt => {
+                Move::Wait(waiting(&self.id, "Updating"))
+            }
             _ => self.send(Change::Delete),
         }
     }

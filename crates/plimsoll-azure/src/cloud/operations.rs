@@ -29,7 +29,8 @@ pub(super) struct Ledger {
 impl Ledger {
     /// An entry that cannot be read is dropped. The resource's own state then shows when it ends.
     pub(super) fn of(stored: &[OperationState]) -> Self {
-        let entries = stored.iter().filter_map(|it| Some((it.clone(), Operation::decode(&it.data)?)));
+        let entries =
+            stored.iter().filter_map(|it| Some((it.clone(), Operation::decode(&it.data)?)));
         Self { entries: entries.collect(), observed: HashSet::new(), queued: HashSet::new() }
     }
 
@@ -76,8 +77,14 @@ impl Reader {
     /// that no step asked about concerns something that has left the spec.
     pub(crate) fn operations(&self, finished: bool) -> Vec<OperationState> {
         let ledger = self.ledger.lock();
-        let matters = |it: &Operation| !finished || ledger.observed.iter().any(|id| id.is(&it.subject));
-        ledger.entries.iter().filter(|(_, it)| matters(it)).map(|(state, _)| state.clone()).collect()
+        let matters =
+            |it: &Operation| !finished || ledger.observed.iter().any(|id| id.is(&it.subject));
+        ledger
+            .entries
+            .iter()
+            .filter(|(_, it)| matters(it))
+            .map(|(state, _)| state.clone())
+            .collect()
     }
 
     /// [`Reader::find`] for a resource that we may write, and so may be waiting for.
@@ -88,13 +95,17 @@ impl Reader {
         let busy = match operation {
             Some(Operation { method, creates, .. }) => {
                 // Or else each new try would close the failure window.
-                if let Some(setback) = setback.as_ref().filter(|it| it.method == method && (going || !self.occasion.deleting)) {
+                if let Some(setback) = setback
+                    .as_ref()
+                    .filter(|it| it.method == method && (going || !self.occasion.deleting))
+                {
                     return Err(setback.failure.clone());
                 }
                 Some(waiting(id, doing(&method, creates).0).relayed())
             }
             None if self.ledger.lock().queued.contains(id) => {
-                let message = format!("{} waits for other work on {}", id.label(), id.root().label());
+                let message =
+                    format!("{} waits for other work on {}", id.label(), id.root().label());
                 Some(Wait::polled("Queued", message).with_impact(Impact::Serving))
             }
             None => self.late_create(id).await?,
@@ -119,7 +130,10 @@ impl Reader {
         let Some(until) = until else { return Ok(None) };
         let may_land = Instant::now() < until;
         if self.refresh(id).await?.is_none() && may_land {
-            let message = format!("a request to create {} got no answer, and may still be carried out", id.label());
+            let message = format!(
+                "a request to create {} got no answer, and may still be carried out",
+                id.label()
+            );
             return Ok(Some(Wait::polled("WaitingForLateCreate", message)));
         }
         self.work.late.lock().remove(id);
@@ -137,7 +151,13 @@ impl Reader {
 
     fn due_now(&self, operation: Operation) -> Running {
         let now = Instant::now();
-        Running { operation, owner: self.occasion.uid.clone(), started: now, due: now, failed_polls: 0 }
+        Running {
+            operation,
+            owner: self.occasion.uid.clone(),
+            started: now,
+            due: now,
+            failed_polls: 0,
+        }
     }
 
     fn schedule(&self, id: &Id, running: Running, pause: Option<Duration>) {
@@ -151,7 +171,8 @@ impl Reader {
     /// Our operation on a resource, if it is still running.
     async fn follow(&self, id: &Id) -> Result<Option<Operation>, Failure> {
         // Memory knows the pace, and also any operation whose write to status was lost.
-        let known = self.work.running.lock().get(id).filter(|it| it.owner == self.occasion.uid).cloned();
+        let known =
+            self.work.running.lock().get(id).filter(|it| it.owner == self.occasion.uid).cloned();
         let stored = {
             let mut ledger = self.ledger.lock();
             ledger.observed.insert(id.clone());
@@ -169,8 +190,13 @@ impl Reader {
                 self.schedule(id, Running { failed_polls: 0, ..running }, pause);
                 return Ok(Some(operation));
             }
-            Err(failure) if !operation.answers_in_polls() || running.failed_polls < MOST_FAILED_POLLS => {
-                self.work.note(id, Running { failed_polls: running.failed_polls.saturating_add(1), ..running });
+            Err(failure)
+                if !operation.answers_in_polls() || running.failed_polls < MOST_FAILED_POLLS =>
+            {
+                self.work.note(
+                    id,
+                    Running { failed_polls: running.failed_polls.saturating_add(1), ..running },
+                );
                 return Err(failure.context(format!("cannot follow the work on {}", id.label())));
             }
             Ok(Progress::Failed(failure)) => self.record_failure(id, &operation, failure),
@@ -186,7 +212,8 @@ impl Reader {
     fn record_failure(&self, id: &Id, operation: &Operation, failure: Failure) {
         let (_, verb) = doing(&operation.method, operation.creates);
         let impact = if operation.creates { Impact::Broken } else { Impact::Serving };
-        let failure = failure.context(format!("Azure could not {verb} {}", id.label())).with_impact(impact);
+        let failure =
+            failure.context(format!("Azure could not {verb} {}", id.label())).with_impact(impact);
         let is_news = self.inventory.setbacks.lock().get(id).is_none_or(|it| it.failure != failure);
         if let Some(events) = self.occasion.events.as_ref().filter(|_| is_news) {
             events.warning(failure.why().reason(), failure.why().message());

@@ -24,12 +24,14 @@ impl Health {
     pub(crate) fn of(vm: &Value) -> Self {
         let key = vm["id"].as_str().unwrap_or_default().to_lowercase();
         let mut health = Self { key, ..Self::default() };
-        for status in vm["properties"]["instanceView"]["statuses"].as_array().into_iter().flatten() {
+        for status in vm["properties"]["instanceView"]["statuses"].as_array().into_iter().flatten()
+        {
             let code = status["code"].as_str().unwrap_or_default();
             if let Some(power) = code.strip_prefix("PowerState/") {
                 health.power = power.into();
             } else if let Some(code) = code.strip_prefix("ProvisioningState/failed/") {
-                health.error = Some((code.into(), status["message"].as_str().unwrap_or_default().into()));
+                health.error =
+                    Some((code.into(), status["message"].as_str().unwrap_or_default().into()));
             }
         }
         health
@@ -72,19 +74,29 @@ impl Reader {
             match self.session.list(subscription, &kind::VM, &[("statusOnly", "true")]).await {
                 // An identity may have rights in its own group only.
                 Err(failure) if failure.why().reason() == reason::FORBIDDEN => Ok(Vec::new()),
-                other => other.map_err(|failure| failure.context("cannot list the VMs' power states")),
+                other => {
+                    other.map_err(|failure| failure.context("cannot list the VMs' power states"))
+                }
             }
         };
-        let listed = self.select(&shelf, self.freshness(&kind::VM), |all| all.matching(&[vm.key()]), load).await?;
-        let is_telling = |it: &&Arc<Health>| if has_failed { it.error.is_some() } else { !it.is_starting() };
+        let listed = self
+            .select(&shelf, self.freshness(&kind::VM), |all| all.matching(&[vm.key()]), load)
+            .await?;
+        let is_telling =
+            |it: &&Arc<Health>| if has_failed { it.error.is_some() } else { !it.is_starting() };
         if let Some(health) = listed.iter().find(is_telling) {
             return Ok(Health::clone(health));
         }
         let read = self.session.get(vm, &[("$expand", "instanceView")]).await;
-        let read = read.map_err(|failure| failure.context(format!("cannot read the power state of {}", vm.label())))?;
+        let read = read.map_err(|failure| {
+            failure.context(format!("cannot read the power state of {}", vm.label()))
+        })?;
         let Some(health) = read.as_ref().map(Health::of) else {
             self.show(vm, None);
-            return Err(Failure::transient(reason::CLOUD_BUSY, format!("{} has just vanished", vm.label())));
+            return Err(Failure::transient(
+                reason::CLOUD_BUSY,
+                format!("{} has just vanished", vm.label()),
+            ));
         };
         let copy = health.clone();
         shelf.edit(move |all| all.put(copy.clone()));

@@ -67,7 +67,9 @@ impl Reader {
     /// A resource, from a shared read. `None` is Azure's own word that it does not exist.
     pub(crate) async fn find(&self, id: &Id) -> Result<Option<Found>, Failure> {
         match self.read(id, self.freshness(id.kind())).await? {
-            Some(found) if found.state() == State::Failed => self.read(id, self.after_a_miss(id.kind())).await,
+            Some(found) if found.state() == State::Failed => {
+                self.read(id, self.after_a_miss(id.kind())).await
+            }
             other => Ok(other),
         }
     }
@@ -131,7 +133,8 @@ impl Reader {
     pub(super) async fn read(&self, id: &Id, fresh: Freshness) -> Result<Option<Found>, Failure> {
         let holder = holder(id);
         let shelf = self.shelf(holder);
-        let selected = self.select(&shelf, fresh, |all| all.matching(&[holder.key()]), self.load(holder));
+        let selected =
+            self.select(&shelf, fresh, |all| all.matching(&[holder.key()]), self.load(holder));
         let found = match selected.await?.pop() {
             Some(found) => Some(Arc::unwrap_or_clone(found)),
             // A list can lag behind, so a gap in one proves nothing.
@@ -192,9 +195,12 @@ impl Reader {
             return Ok(self.fetch(id).await?.into_iter().collect());
         }
         // Or else it has those of every resource below the scope.
-        let query = if *kind == kind::ROLE_ASSIGNMENT { &[("$filter", "atScope()")][..] } else { &[] };
+        let query =
+            if *kind == kind::ROLE_ASSIGNMENT { &[("$filter", "atScope()")][..] } else { &[] };
         let listed = self.session.list::<Value>(parent, kind, query).await;
-        let listed = listed.map_err(|failure| failure.context(format!("cannot list {}s in {}", kind.noun, parent.label())))?;
+        let listed = listed.map_err(|failure| {
+            failure.context(format!("cannot list {}s in {}", kind.noun, parent.label()))
+        })?;
         let found = listed.into_iter().filter_map(|body| {
             let id = parent.child(kind, body["name"].as_str()?);
             (Id::scope(body["id"].as_str()?) == id).then(|| Found::new(id, body))
@@ -204,7 +210,8 @@ impl Reader {
 
     async fn fetch(&self, id: &Id) -> Result<Option<Found>, Failure> {
         let body = self.session.get(id, &[]).await;
-        let body = body.map_err(|failure| failure.context(format!("cannot read {}", id.label())))?;
+        let body =
+            body.map_err(|failure| failure.context(format!("cannot read {}", id.label())))?;
         if body.is_none() {
             self.absent.lock().insert(id.clone());
         }

@@ -42,7 +42,8 @@ impl Request {
 impl fmt::Display for Request {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let label = self.id.label();
-        let names = |tags: &BTreeMap<String, String>| tags.keys().cloned().collect::<Vec<_>>().join(", ");
+        let names =
+            |tags: &BTreeMap<String, String>| tags.keys().cloned().collect::<Vec<_>>().join(", ");
         match &self.change {
             Change::Create(_) => write!(f, "create {label}"),
             Change::Replace(..) => write!(f, "update {label}"),

@@ -41,7 +41,10 @@ impl graph::Cloud for Arm {
         match self.write(request).await {
             Ok(Written::Accepted { answer, operation }) => {
                 if let Some(events) = &reader.occasion.events {
-                    events.normal(doing(&request.method(), request.creates()).0, &format!("asked Azure to {request}"));
+                    events.normal(
+                        doing(&request.method(), request.creates()).0,
+                        &format!("asked Azure to {request}"),
+                    );
                 }
                 self.accept(request, answer, operation).await
             }
@@ -55,7 +58,8 @@ impl Arm {
     /// Repeats a failure from memory, until its pause is over or the user has changed something.
     fn keep_pause(&self, request: &Request) -> Result<(), Failure> {
         let setback = self.reader.inventory.setbacks.lock().get(&request.id).cloned();
-        let applies = setback.filter(|it| it.method == request.method() && it.at > self.reader.occasion.changed_at);
+        let applies = setback
+            .filter(|it| it.method == request.method() && it.at > self.reader.occasion.changed_at);
         match applies.and_then(|it| Some((it.pause.checked_sub(it.at.elapsed())?, it.failure))) {
             Some((left, failure)) => Err(failure.again_in(left)),
             None => Ok(()),
@@ -63,20 +67,30 @@ impl Arm {
     }
 
     async fn write(&self, request: &Request) -> Result<Written, Failure> {
-        let tags = |operation, tags| Some(json!({"operation": operation, "properties": {"tags": tags}}));
+        let tags =
+            |operation, tags| Some(json!({"operation": operation, "properties": {"tags": tags}}));
         let (body, guard) = match &request.change {
             Change::Create(body) => (Some(body.clone()), Guard::Absent),
-            Change::Replace(body, etag) => (Some(body.clone()), etag.clone().map_or(Guard::None, Guard::Unchanged)),
+            Change::Replace(body, etag) => {
+                (Some(body.clone()), etag.clone().map_or(Guard::None, Guard::Unchanged))
+            }
             Change::SetTags(set) => (tags("Merge", set), Guard::None),
             Change::RemoveTags(removed) => (tags("Delete", removed), Guard::None),
             Change::Delete => (None, Guard::None),
         };
         let method = request.method();
-        let id = if method == Method::PATCH { request.id.child(&kind::TAGS, "default") } else { request.id.clone() };
+        let id = if method == Method::PATCH {
+            request.id.child(&kind::TAGS, "default")
+        } else {
+            request.id.clone()
+        };
         // Cluster API has drained the node, so a graceful shutdown would only cost time.
         let is_forced = method == Method::DELETE && *id.kind() == kind::VM;
         let query = if is_forced { &[("forceDeletion", "true")][..] } else { &[] };
-        self.reader.session.write(Write { method, id: &id, query, body: body.as_ref(), guard: &guard }).await
+        self.reader
+            .session
+            .write(Write { method, id: &id, query, body: body.as_ref(), guard: &guard })
+            .await
     }
 
     async fn accept(
@@ -94,7 +108,8 @@ impl Arm {
             reader.show(id, Some(Found::new(id.clone(), answer)));
         }
         if let Some((operation, pause)) = operation {
-            let operation = Operation { subject: id.to_string(), creates: request.creates(), ..*operation };
+            let operation =
+                Operation { subject: id.to_string(), creates: request.creates(), ..*operation };
             reader.begin(id, operation, pause);
             return Ok(());
         }
@@ -117,7 +132,9 @@ impl Arm {
                 reader.inventory.set_back(id, request.method(), failure, reader.longest_pause());
             }
             (_, reason::NO_ANSWER) if request.creates() => {
-                reader.work.expect_late(id, Instant::now() + LATE_CREATE.min(reader.occasion.sync_period));
+                reader
+                    .work
+                    .expect_late(id, Instant::now() + LATE_CREATE.min(reader.occasion.sync_period));
             }
             _ => {}
         }

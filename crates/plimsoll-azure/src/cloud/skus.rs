@@ -53,19 +53,29 @@ fn capability<'a>(holder: &'a Value, name: &str) -> Option<&'a str> {
 impl Sku {
     pub(crate) fn of(sku: &Value) -> Self {
         let text = |key: &str| sku[key].as_str().unwrap_or_default().to_lowercase();
-        let has_ultra = |it: &Value| capability(it, "UltraSSDAvailable").is_some_and(|it| it.eq_ignore_ascii_case("true"));
-        let mut zones: Vec<_> = each(&sku["locationInfo"]).flat_map(|it| words(&it["zones"])).collect();
+        let has_ultra = |it: &Value| {
+            capability(it, "UltraSSDAvailable").is_some_and(|it| it.eq_ignore_ascii_case("true"))
+        };
+        let mut zones: Vec<_> =
+            each(&sku["locationInfo"]).flat_map(|it| words(&it["zones"])).collect();
         for restriction in each(&sku["restrictions"]) {
             let barred: Vec<_> = words(&restriction["restrictionInfo"]["zones"]).collect();
             zones.retain(|zone| restriction["type"] != "Location" && !barred.contains(zone));
         }
-        let details = each(&sku["locationInfo"]).flat_map(|it| each(&it["zoneDetails"])).filter(|it| has_ultra(it));
+        let details = each(&sku["locationInfo"])
+            .flat_map(|it| each(&it["zoneDetails"]))
+            .filter(|it| has_ultra(it));
         Self {
             key: format!("{}/{}", text("resourceType"), text("name")),
-            capabilities: KEPT.into_iter().filter_map(|name| Some((name, capability(sku, name)?.into()))).collect(),
+            capabilities: KEPT
+                .into_iter()
+                .filter_map(|name| Some((name, capability(sku, name)?.into())))
+                .collect(),
             zones,
             // Azure spells this key both ways.
-            ultra_zones: details.flat_map(|it| words(&it["name"]).chain(words(&it["Name"]))).collect(),
+            ultra_zones: details
+                .flat_map(|it| words(&it["name"]).chain(words(&it["Name"])))
+                .collect(),
             ultra: has_ultra(sku),
         }
     }
@@ -105,28 +115,52 @@ impl Index<Self> for Sku {
 
 impl Reader {
     /// The zones in which the subscription may run a VM of some size, in order.
-    pub(crate) async fn zones(&self, subscription: &str, location: &str) -> Result<Vec<String>, Failure> {
+    pub(crate) async fn zones(
+        &self,
+        subscription: &str,
+        location: &str,
+    ) -> Result<Vec<String>, Failure> {
         let all = self.skus(subscription, location, self.freshness(&kind::SKU), Items::all).await?;
         let sizes = all.iter().filter(|sku| sku.key.starts_with(SIZES));
         Ok(sizes.flat_map(|sku| &sku.zones).collect::<BTreeSet<_>>().into_iter().cloned().collect())
     }
 
-    pub(crate) async fn size(&self, subscription: &str, location: &str, name: &str) -> Result<Arc<Sku>, Failure> {
-        self.sku(subscription, location, &format!("{SIZES}/{}", name.to_lowercase())).await?.ok_or_else(|| {
-            let message = format!("VM size {name:?} is not offered in {location}");
-            Failure::permanent(reason::INVALID_CONFIGURATION, message).again_in(RECHECK)
-        })
+    pub(crate) async fn size(
+        &self,
+        subscription: &str,
+        location: &str,
+        name: &str,
+    ) -> Result<Arc<Sku>, Failure> {
+        self.sku(subscription, location, &format!("{SIZES}/{}", name.to_lowercase()))
+            .await?
+            .ok_or_else(|| {
+                let message = format!("VM size {name:?} is not offered in {location}");
+                Failure::permanent(reason::INVALID_CONFIGURATION, message).again_in(RECHECK)
+            })
     }
 
     /// How many fault domains an availability set can have. Every location has at least two.
-    pub(crate) async fn fault_domains(&self, subscription: &str, location: &str) -> Result<u32, Failure> {
+    pub(crate) async fn fault_domains(
+        &self,
+        subscription: &str,
+        location: &str,
+    ) -> Result<u32, Failure> {
         let aligned = self.sku(subscription, location, "availabilitysets/aligned").await?;
-        Ok(aligned.and_then(|it| it.capability("MaximumPlatformFaultDomainCount")?.parse().ok()).unwrap_or(2))
+        Ok(aligned
+            .and_then(|it| it.capability("MaximumPlatformFaultDomainCount")?.parse().ok())
+            .unwrap_or(2))
     }
 
-    async fn sku(&self, subscription: &str, location: &str, key: &str) -> Result<Option<Arc<Sku>>, Failure> {
+    async fn sku(
+        &self,
+        subscription: &str,
+        location: &str,
+        key: &str,
+    ) -> Result<Option<Arc<Sku>>, Failure> {
         for fresh in [self.freshness(&kind::SKU), self.after_a_miss(&kind::SKU)] {
-            if let Some(sku) = self.skus(subscription, location, fresh, |all| all.matching(&[key])).await?.pop() {
+            if let Some(sku) =
+                self.skus(subscription, location, fresh, |all| all.matching(&[key])).await?.pop()
+            {
                 return Ok(Some(sku));
             }
         }
@@ -141,13 +175,21 @@ impl Reader {
         select: impl Fn(&Items<Sku, Sku>) -> Vec<Arc<Sku>>,
     ) -> Result<Vec<Arc<Sku>>, Failure> {
         // "West Europe" is another name of westeurope. Nothing is left that could end the quotes.
-        let location: String = location.to_lowercase().chars().filter(char::is_ascii_alphanumeric).collect();
+        let location: String =
+            location.to_lowercase().chars().filter(char::is_ascii_alphanumeric).collect();
         let subscription = Id::subscription(subscription);
-        let shelf = self.inventory.skus.lock().get_or(format!("{}/{location}", subscription.key()), Arc::default);
+        let shelf = self
+            .inventory
+            .skus
+            .lock()
+            .get_or(format!("{}/{location}", subscription.key()), Arc::default);
         let load = async {
             let filter = format!("location eq '{location}'");
-            let listed = self.session.list(&subscription, &kind::SKU, &[("$filter", &filter)]).await;
-            listed.map_err(|failure| failure.context(format!("cannot list the VM sizes of {location}")))
+            let listed =
+                self.session.list(&subscription, &kind::SKU, &[("$filter", &filter)]).await;
+            listed.map_err(|failure| {
+                failure.context(format!("cannot list the VM sizes of {location}"))
+            })
         };
         self.select(&shelf, fresh, select, load).await
     }

@@ -33,7 +33,8 @@ impl Owner {
 
     /// What CAPZ made has its tag and no mark, and is adopted as it is.
     pub(crate) fn owns(&self, found: &Found) -> bool {
-        found.tag(&self.tag) == Some("owned") && found.tag(MARK).is_none_or(|mark| mark == self.mark)
+        found.tag(&self.tag) == Some("owned")
+            && found.tag(MARK).is_none_or(|mark| mark == self.mark)
     }
 
     /// Whether it bears the mark of another cluster or machine.
@@ -54,7 +55,12 @@ pub(crate) struct Tags {
 
 impl Tags {
     pub(crate) fn of(owner: &Owner) -> Self {
-        Self { owner: owner.clone(), initial: BTreeMap::new(), kept: BTreeMap::new(), retired: Vec::new() }
+        Self {
+            owner: owner.clone(),
+            initial: BTreeMap::new(),
+            kept: BTreeMap::new(),
+            retired: Vec::new(),
+        }
     }
 
     /// Adds CAPZ's `Name` tag.
@@ -87,7 +93,8 @@ impl Tags {
 
     pub(super) fn for_creation(&self) -> Value {
         let mut tags = self.initial.clone();
-        let marks = [(self.owner.tag.clone(), "owned".into()), (MARK.into(), self.owner.mark.clone())];
+        let marks =
+            [(self.owner.tag.clone(), "owned".into()), (MARK.into(), self.owner.mark.clone())];
         for (name, value) in self.kept.clone().into_iter().chain(marks) {
             tags.retain(|other, _| !same(other, &name));
             tags.insert(name, value);
@@ -98,8 +105,10 @@ impl Tags {
     pub(super) fn change(&self, found: &Found) -> Option<Change> {
         let mut set = self.kept.clone();
         set.retain(|name, value| found.tag(name) != Some(value));
-        let retired = self.retired.iter().filter(|name| !self.kept.keys().any(|kept| same(kept, name)));
-        let removed: BTreeMap<_, _> = retired.filter_map(|name| Some((name.clone(), found.tag(name)?.to_owned()))).collect();
+        let retired =
+            self.retired.iter().filter(|name| !self.kept.keys().any(|kept| same(kept, name)));
+        let removed: BTreeMap<_, _> =
+            retired.filter_map(|name| Some((name.clone(), found.tag(name)?.to_owned()))).collect();
         // Removals first, since a resource can have only fifty.
         match (removed.is_empty(), set.is_empty()) {
             (false, _) => Some(Change::RemoveTags(removed)),

@@ -54,7 +54,9 @@ impl Access {
         let identity = Identity::of(shared, &cx.inputs, cluster).await?;
         // Seen from another subscription, all that we made would look deleted.
         let recorded = cluster.annotations().get(SUBSCRIPTION).map(String::as_str);
-        let subscription = non_empty(&cluster.spec.subscription_id).or(recorded).or(non_empty(&shared.config.subscription));
+        let subscription = non_empty(&cluster.spec.subscription_id)
+            .or(recorded)
+            .or(non_empty(&shared.config.subscription));
         let subscription = subscription.map(String::from).ok_or_else(|| {
             let message = "the AzureCluster has no spec.subscriptionID, and the manager no AZURE_SUBSCRIPTION_ID";
             Failure::permanent(reason::INVALID_CONFIGURATION, message).with_impact(Impact::Unseen)
@@ -72,7 +74,10 @@ impl Access {
     }
 
     async fn log_in(&self) -> Result<(), Failure> {
-        self.session.log_in(&self.subscription).await.map_err(|failure| self.identity.blame(failure))
+        self.session
+            .log_in(&self.subscription)
+            .await
+            .map_err(|failure| self.identity.blame(failure))
     }
 
     /// Stores all that a cluster's deletion will need, and these annotations, before anything is made.
@@ -90,7 +95,11 @@ impl Access {
     }
 
     /// Ends a pass whose work ended with `result`.
-    pub(super) async fn close<R: Reconciler>(self, cx: &mut Context<R>, result: Result<(), Stopped>) -> Result<(), Stopped>
+    pub(super) async fn close<R: Reconciler>(
+        self,
+        cx: &mut Context<R>,
+        result: Result<(), Stopped>,
+    ) -> Result<(), Stopped>
     where
         Status<R>: Tracking,
     {

@@ -26,27 +26,52 @@ const SWEEP_PERIOD: Duration = Duration::from_mins(1);
 /// A cluster's finalizer on its identity, and the form that older releases of CAPZ gave it.
 fn finalizers_of(cluster: &AzureCluster) -> [String; 2] {
     let name = format!("{}-{}", cluster.namespace().unwrap_or_default(), cluster.name_any());
-    let hash: Vec<_> = digest(&SHA224, name.as_bytes()).as_ref().iter().map(|byte| format!("{byte:02x}")).collect();
+    let hash: Vec<_> = digest(&SHA224, name.as_bytes())
+        .as_ref()
+        .iter()
+        .map(|byte| format!("{byte:02x}"))
+        .collect();
     [hash.concat(), name].map(|suffix| format!("{PREFIX}{suffix}"))
 }
 
-pub(super) async fn take(shared: &Shared, cluster: &AzureCluster, identity: &Identity) -> Result<(), Failure> {
+pub(super) async fn take(
+    shared: &Shared,
+    cluster: &AzureCluster,
+    identity: &Identity,
+) -> Result<(), Failure> {
     if let Some(secret) = &identity.secret {
-        shared.secrets.hold(secret).await.map_err(|failure| failure.context("cannot hold its Secret"))?;
+        shared
+            .secrets
+            .hold(secret)
+            .await
+            .map_err(|failure| failure.context("cannot hold its Secret"))?;
     }
     let [ours, _] = finalizers_of(cluster);
     // Clusters that arrive together would otherwise lose to each other's writes.
     let _turn = shared.holding.lock().await;
     let current = shared.identities.get(&Inputs::default(), &Key::of(identity.object.meta()))?;
-    match current.filter(|it| it.meta().deletion_timestamp.is_none() && !it.finalizers().contains(&ours)) {
-        Some(object) => set_finalizers(shared, &object, [object.finalizers(), &[ours]].concat()).await,
+    match current
+        .filter(|it| it.meta().deletion_timestamp.is_none() && !it.finalizers().contains(&ours))
+    {
+        Some(object) => {
+            set_finalizers(shared, &object, [object.finalizers(), &[ours]].concat()).await
+        }
         None => Ok(()),
     }
 }
 
-async fn set_finalizers(shared: &Shared, identity: &AzureClusterIdentity, finalizers: Vec<String>) -> Result<(), Failure> {
+async fn set_finalizers(
+    shared: &Shared,
+    identity: &AzureClusterIdentity,
+    finalizers: Vec<String>,
+) -> Result<(), Failure> {
     let patch = json!({"metadata": {"finalizers": finalizers, "resourceVersion": identity.resource_version()}});
-    shared.identities.patch(identity, patch).await.map(drop).map_err(|failure| failure.context("cannot set its finalizers"))
+    shared
+        .identities
+        .patch(identity, patch)
+        .await
+        .map(drop)
+        .map_err(|failure| failure.context("cannot set its finalizers"))
 }
 
 /// It returns only if we may not list Secrets.
@@ -59,12 +84,21 @@ pub(super) async fn release_unused(shared: &Shared) -> Error {
 
 /// Every cluster, with the key of its identity. A cluster that cannot be read may use any.
 fn uses(shared: &Shared, inputs: &Inputs) -> Result<Vec<(Arc<AzureCluster>, Key)>, Failure> {
-    let clusters = shared.clusters.keys(inputs).into_iter().map(|key| shared.clusters.get(inputs, &key));
+    let clusters =
+        shared.clusters.keys(inputs).into_iter().map(|key| shared.clusters.get(inputs, &key));
     let clusters: Vec<_> = clusters.collect::<Result<_, _>>()?;
-    Ok(clusters.into_iter().flatten().filter_map(|it| identity::key_of(&it).map(|key| (it, key))).collect())
+    Ok(clusters
+        .into_iter()
+        .flatten()
+        .filter_map(|it| identity::key_of(&it).map(|key| (it, key)))
+        .collect())
 }
 
-fn secrets_in_use(shared: &Shared, inputs: &Inputs, namespace: &str) -> Result<HashSet<String>, Failure> {
+fn secrets_in_use(
+    shared: &Shared,
+    inputs: &Inputs,
+    namespace: &str,
+) -> Result<HashSet<String>, Failure> {
     let mut names = HashSet::new();
     for (_, key) in uses(shared, inputs)? {
         let secret = shared.identities.get(inputs, &key)?.and_then(|it| identity::secret_of(&it));
@@ -86,7 +120,11 @@ async fn release_identities(shared: &Shared) -> Infallible {
     }
 }
 
-async fn sweep(shared: &Shared, inputs: &Inputs, seen: &mut Option<HashSet<String>>) -> Result<(), Failure> {
+async fn sweep(
+    shared: &Shared,
+    inputs: &Inputs,
+    seen: &mut Option<HashSet<String>>,
+) -> Result<(), Failure> {
     let _turn = shared.holding.lock().await;
     let mut needed = HashSet::new();
     for (cluster, identity) in uses(shared, inputs)? {
@@ -96,7 +134,9 @@ async fn sweep(shared: &Shared, inputs: &Inputs, seen: &mut Option<HashSet<Strin
     let mut result = Ok(());
     for key in shared.identities.keys(inputs) {
         let Ok(Some(identity)) = shared.identities.get(inputs, &key) else { continue };
-        let is_ours = |it: &String| it.starts_with(PREFIX) && seen.as_ref().is_none_or(|seen| seen.contains(it));
+        let is_ours = |it: &String| {
+            it.starts_with(PREFIX) && seen.as_ref().is_none_or(|seen| seen.contains(it))
+        };
         let mut kept = identity.finalizers().to_vec();
         kept.retain(|it| !is_ours(it) || needed.contains(&(key.clone(), it.clone())));
         if kept != identity.finalizers() {

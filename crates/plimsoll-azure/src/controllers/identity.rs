@@ -45,38 +45,59 @@ pub(super) fn secret_of(identity: &AzureClusterIdentity) -> Option<Key> {
 
 impl Identity {
     /// Every use of an identity begins here, so none escapes `allowedNamespaces`.
-    pub(super) async fn of(shared: &Shared, inputs: &Inputs, cluster: &AzureCluster) -> Result<Self, Failure> {
-        let key = key_of(cluster).ok_or_else(|| invalid("the AzureCluster has no spec.identityRef"))?;
-        let object = shared.identities.get(inputs, &key)?.ok_or_else(|| match &shared.runtime.settings.namespace {
-            Some(only) if *only != key.namespace => invalid(format!("AzureClusterIdentity {key} is outside --namespace")),
-            _ => invalid(format!("AzureClusterIdentity {key} does not exist")),
+    pub(super) async fn of(
+        shared: &Shared,
+        inputs: &Inputs,
+        cluster: &AzureCluster,
+    ) -> Result<Self, Failure> {
+        let key =
+            key_of(cluster).ok_or_else(|| invalid("the AzureCluster has no spec.identityRef"))?;
+        let object = shared.identities.get(inputs, &key)?.ok_or_else(|| {
+            match &shared.runtime.settings.namespace {
+                Some(only) if *only != key.namespace => {
+                    invalid(format!("AzureClusterIdentity {key} is outside --namespace"))
+                }
+                _ => invalid(format!("AzureClusterIdentity {key} does not exist")),
+            }
         })?;
         let namespace = cluster.namespace().unwrap_or_default();
-        let labels = || Ok(shared.namespaces.get(inputs, &Key::new("", &namespace))?.map(|it| it.labels().clone()));
+        let labels = || {
+            Ok(shared
+                .namespaces
+                .get(inputs, &Key::new("", &namespace))?
+                .map(|it| it.labels().clone()))
+        };
         if !allows(object.spec.allowed_namespaces.as_ref(), &namespace, labels)? {
-            let message = format!("the allowedNamespaces of AzureClusterIdentity {key} do not include {namespace}");
-            return Err(Failure::permanent("NamespaceNotAllowedByIdentity", message).with_impact(Impact::Unseen));
+            let message = format!(
+                "the allowedNamespaces of AzureClusterIdentity {key} do not include {namespace}"
+            );
+            return Err(Failure::permanent("NamespaceNotAllowedByIdentity", message)
+                .with_impact(Impact::Unseen));
         }
 
         let secret = match secret_of(&object) {
             Some(secret) => {
-                let missing = || invalid(format!("Secret {secret} of AzureClusterIdentity {key} does not exist"));
+                let missing = || {
+                    invalid(format!("Secret {secret} of AzureClusterIdentity {key} does not exist"))
+                };
                 Some(shared.secrets.get(inputs, &secret).await?.ok_or_else(missing)?)
             }
             None => None,
         };
         let spec = &object.spec;
-        let environment = match spec.user_assigned_identity_credentials_cloud_type.to_lowercase().as_str() {
-            "public" => "AzurePublicCloud",
-            "china" => "AzureChinaCloud",
-            "usgovernment" => "AzureUSGovernmentCloud",
-            _ => &cluster.spec.azure_environment,
-        };
+        let environment =
+            match spec.user_assigned_identity_credentials_cloud_type.to_lowercase().as_str() {
+                "public" => "AzurePublicCloud",
+                "china" => "AzureChinaCloud",
+                "usgovernment" => "AzureUSGovernmentCloud",
+                _ => &cluster.spec.azure_environment,
+            };
         let endpoints = shared.sessions.endpoints();
         let mut cloud = endpoints.cloud(&cluster.spec.azure_environment)?;
         cloud.authority = endpoints.cloud(environment)?.authority;
         let (tenant, client) = (spec.tenant_id.trim().into(), spec.client_id.trim().into());
-        let credentials = Credentials { cloud, tenant, client, proof: proof(&object, secret.as_deref())? };
+        let credentials =
+            Credentials { cloud, tenant, client, proof: proof(&object, secret.as_deref())? };
         Ok(Self { object, secret, credentials })
     }
 
@@ -99,7 +120,9 @@ fn proof(identity: &AzureClusterIdentity, secret: Option<&SecretData>) -> Result
         });
     };
     let content = secret.get(SECRET_KEY).filter(|it| !it.trim_ascii().is_empty());
-    let content = content.ok_or_else(|| invalid(format!("Secret {} has no key {SECRET_KEY}, or it is empty", secret.key())))?;
+    let content = content.ok_or_else(|| {
+        invalid(format!("Secret {} has no key {SECRET_KEY}, or it is empty", secret.key()))
+    })?;
     Ok(match spec.kind {
         IdentityType::ServicePrincipalCertificate => Proof::Certificate(SecretBytes::new(content)),
         // `echo` and editors add a line ending, and no secret that Entra issues has one.
@@ -114,10 +137,17 @@ fn allows(
     labels: impl FnOnce() -> Result<Option<BTreeMap<String, String>>, Failure>,
 ) -> Result<bool, Failure> {
     let Some(allowed) = allowed else { return Ok(false) };
-    if *allowed == AllowedNamespaces::default() || allowed.list.iter().flatten().any(|it| it == namespace) {
+    if *allowed == AllowedNamespaces::default()
+        || allowed.list.iter().flatten().any(|it| it == namespace)
+    {
         return Ok(true);
     }
-    match allowed.selector.clone().and_then(|it| Selector::try_from(it).ok()).filter(|it| !it.selects_all()) {
+    match allowed
+        .selector
+        .clone()
+        .and_then(|it| Selector::try_from(it).ok())
+        .filter(|it| !it.selects_all())
+    {
         Some(selector) => Ok(labels()?.is_some_and(|labels| selector.matches(&labels))),
         None => Ok(false),
     }
@@ -145,7 +175,8 @@ mod tests {
             (expression("DoesNotExist"), false),
             (expression("Resembles"), false),
         ] {
-            let parsed: Option<AllowedNamespaces> = serde_json::from_value(allowed.clone()).unwrap();
+            let parsed: Option<AllowedNamespaces> =
+                serde_json::from_value(allowed.clone()).unwrap();
             let labels = || Ok(Some([("team".into(), "blue".into())].into()));
             assert_eq!(allows(parsed.as_ref(), "ours", labels), Ok(expected), "{allowed}");
         }

@@ -147,7 +147,7 @@ impl<K: Cached> Cache<K> {
     }
 
     /// Every key. The reader is woken by arrivals and departures.
-    pub(crate) fn keys(&self, inputs: &Inputs) -> Vec<Key> {
+    pub fn keys(&self, inputs: &Inputs) -> Vec<Key> {
         let mut store = self.0.store.lock();
         store.readers.add(Topic::Everywhere, inputs);
         store.everywhere().map(|object| Key::of(object.meta())).collect()
