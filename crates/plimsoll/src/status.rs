@@ -73,7 +73,7 @@ impl Status {
         let place = namespace.as_ref().map_or("any namespace".into(), |n| format!("namespace {n}"));
         let nothing = match &self.object {
             Some(object) => format!("there is no {object} in {place}"),
-            None => format!("there are no OpenStack clusters or servers in {place}"),
+            None => format!("there are no clusters, servers or modules in {place}"),
         };
 
         let source = Source::find(client, namespace.as_deref()).await?;

@@ -41,17 +41,21 @@ impl Source {
             match api.list_metadata(&ListParams::default().limit(1).fields(kind.fields())).await {
                 Ok(_) => kinds.push((kind, resource, api)),
                 Err(kube::Error::Api(status)) if status.code == 404 => {}
-                // A Cluster is only a heading, and a ClusterOperator is not a tenant's to read.
+                // A Cluster is only a heading, and the others are not a tenant's to read.
                 Err(kube::Error::Api(status))
                     if status.code == 403
                         && matches!(kind, Kind::Cluster | Kind::ClusterOperator) => {}
+                Err(kube::Error::Api(status))
+                    if status.code == 403 && kind == Kind::Kyma && !kinds.is_empty() =>
+                {
+                    break;
+                }
                 Err(error) => return Err(unreadable(kind, error)),
             }
         }
         if kinds.iter().all(|(kind, ..)| *kind == Kind::Cluster) {
             bail!(
-                "the cluster serves no OpenStack kinds and no ClusterOperator; apply the output of \
-                 `plimsoll manifests`"
+                "the cluster serves none of Plimsoll's kinds; apply the output of `plimsoll manifests`"
             );
         }
         Ok(Self { kinds })

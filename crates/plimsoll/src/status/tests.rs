@@ -198,3 +198,17 @@ fn an_objects_text_cannot_steer_the_terminal() {
             .contains("\x1b[31mDegraded\x1b[0m")
     );
 }
+
+#[test]
+fn a_manifest_is_shown_under_its_kyma_or_else_alone() {
+    let of_prod = json!({ "operator.kyma-project.io/kyma-name": "prod" });
+    let trees = trees([
+        object(Manifest, "add-on", READY),
+        object(Manifest, "prod-greeter", &[("Degraded", "True", REFUSED)]).with("labels", of_prod),
+        object(Kyma, "prod", READY),
+    ]);
+    let roots: Vec<_> = trees.iter().map(|it| (it.name.as_str(), it.is_all_ready())).collect();
+    assert_eq!(roots, [("prod", false), ("add-on", true)]);
+    let selection: Selection = "manifests/prod-greeter".parse().unwrap();
+    assert_eq!(selection.find(trees)[0].health.state, State::Degraded);
+}

@@ -11,6 +11,7 @@ use serde::Serialize;
 pub(crate) use super::health::{Cause, Health, State};
 
 const CLUSTER_NAME: &str = "cluster.x-k8s.io/cluster-name";
+const KYMA_NAME: &str = "operator.kyma-project.io/kyma-name";
 
 /// In the order in which siblings are shown. A server beside machines is the bastion.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
@@ -21,15 +22,19 @@ pub(crate) enum Kind {
     OpenStackMachine,
     /// Only the one that the cloud-controller operator reports on.
     ClusterOperator,
+    Kyma,
+    Manifest,
 }
 
 impl Kind {
-    pub(super) const ALL: [Self; 5] = [
+    pub(super) const ALL: [Self; 7] = [
         Self::Cluster,
         Self::OpenStackCluster,
         Self::OpenStackMachine,
         Self::OpenStackServer,
         Self::ClusterOperator,
+        Self::Kyma,
+        Self::Manifest,
     ];
 
     pub(crate) fn name(self) -> &'static str {
@@ -39,6 +44,8 @@ impl Kind {
             Self::OpenStackMachine => "OpenStackMachine",
             Self::OpenStackServer => "OpenStackServer",
             Self::ClusterOperator => "ClusterOperator",
+            Self::Kyma => "Kyma",
+            Self::Manifest => "Manifest",
         }
     }
 
@@ -49,6 +56,8 @@ impl Kind {
             Self::OpenStackMachine => "osm",
             Self::OpenStackServer => "oss",
             Self::ClusterOperator => "co",
+            Self::Kyma => "kyma",
+            Self::Manifest => "manifest",
         }
     }
 
@@ -66,6 +75,7 @@ impl Kind {
         match self {
             Self::Cluster => ("cluster.x-k8s.io", "v1beta2"),
             Self::ClusterOperator => ("config.openshift.io", "v1"),
+            Self::Kyma | Self::Manifest => ("operator.kyma-project.io", "v1beta2"),
             Self::OpenStackServer => ("infrastructure.cluster.x-k8s.io", "v1alpha1"),
             _ => ("infrastructure.cluster.x-k8s.io", "v1beta2"),
         }
@@ -208,7 +218,10 @@ impl<'a, 'b> Family<'a, 'b> {
             Some((namespace, kind, name?)).filter(|key| self.objects.contains_key(key))
         };
         match kind {
-            Kind::Cluster | Kind::ClusterOperator => None,
+            Kind::Cluster | Kind::ClusterOperator | Kind::Kyma => None,
+            Kind::Manifest => {
+                existing(Kind::Kyma, object.labels().get(KYMA_NAME).map(String::as_str))
+            }
             Kind::OpenStackCluster => {
                 existing(Kind::Cluster, self.clusters.get(&(namespace, name)).copied())
             }

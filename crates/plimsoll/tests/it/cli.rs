@@ -128,7 +128,8 @@ async fn the_printed_manifests_are_enough_to_run_on() {
         command
     };
     fails(&mut run(plane.kubeconfig(), ""), "does not serve OpenStack").await;
-    fails(plimsoll("status").env("KUBECONFIG", plane.kubeconfig()), "no OpenStack kinds").await;
+    fails(plimsoll("status").env("KUBECONFIG", plane.kubeconfig()), "none of Plimsoll's kinds")
+        .await;
 
     plane.apply(plimsoll_lab::cluster_api::CRDS).await.unwrap();
     let inside = succeeds(&mut plimsoll("manifests --controllers=openstack")).await;
@@ -199,7 +200,7 @@ async fn status_shows_follows_and_waits() {
         command.env("KUBECONFIG", plane.kubeconfig());
         command
     };
-    assert!(succeeds(&mut status("")).await.starts_with("there are no OpenStack clusters"));
+    assert!(succeeds(&mut status("")).await.starts_with("there are no clusters"));
     fails(&mut status("osc/prod"), "there is no OpenStackCluster/prod in namespace default").await;
 
     let namespace = plane.create_namespace("team").await.unwrap();
@@ -242,7 +243,7 @@ spec: { identityRef: { name: clouds, cloudName: lab } }";
     assert_eq!(serde_json::from_str::<Value>(&ended.out).unwrap(), expected);
 
     clusters.delete("prod", &Default::default()).await.unwrap();
-    watching.until("out", "---\nthere are no OpenStack clusters").await;
+    watching.until("out", "---\nthere are no clusters").await;
     assert!(!watching.read("out").contains('\x1b'));
 }
 
