@@ -144,6 +144,11 @@ impl Table {
         entries.filter(|entry| !paths.contains(entry)).collect()
     }
 
+    /// The paths of the mutable and set-once entries. A test should see each take effect.
+    pub fn changeable(&self) -> impl Iterator<Item = &'static str> + use<> {
+        self.fields.iter().filter(|field| field.class != Class::Immutable).map(|field| field.path)
+    }
+
     fn has_entries_below(&self, pattern: &str) -> bool {
         self.fields.iter().any(|field| is_below(field.path, pattern))
     }
