@@ -6,9 +6,10 @@ from .client import Session
 from .lab import APIS, REGION, Lab
 from .processes import Processes
 
+_EPHEMERAL = "OS-FLV-EXT-DATA:ephemeral"
 _FLAVORS = (
     {"id": "2", "name": "m1.small", "vcpus": 1, "ram": 2048, "disk": 20},
-    {"id": "3", "name": "m1.medium", "vcpus": 2, "ram": 4096, "disk": 40},
+    {"id": "3", "name": "m1.medium", "vcpus": 2, "ram": 4096, "disk": 40, _EPHEMERAL: 10},
 )
 
 
@@ -77,6 +78,11 @@ def seed_resources(lab: Lab) -> None:
     image_id = admin.call("POST", "glance", "/v2/images", image)["id"]
     admin.call("PUT", "glance", f"/v2/images/{image_id}/file", bytes(1 << 20))
     Session(lab, "lab").create("nova", "/v2.1/os-keypairs", "keypair", {"name": "lab"})
+    if "octavia" in lab.apis:
+        profile = {"name": "single", "provider_name": "amphora", "flavor_data": "{}"}
+        made = admin.create("octavia", "/v2/lbaas/flavorprofiles", "flavorprofile", profile)
+        small = {"name": "small", "flavor_profile_id": made["id"]}
+        admin.create("octavia", "/v2/lbaas/flavors", "flavor", small)
 
 
 def write_clouds(lab: Lab) -> None:

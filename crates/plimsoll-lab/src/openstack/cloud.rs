@@ -3,8 +3,10 @@
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
+use serde_json::json;
+
 use super::keystone::{self, Identity};
-use super::store::Store;
+use super::store::{Kind, Store};
 use super::wire::{Refusal, Reply, Request, Result};
 use super::{Options, Service, cinder, glance, neutron, nova, octavia};
 
@@ -48,6 +50,7 @@ impl Cloud {
         neutron::seed(&mut cloud).map_err(|refusal| anyhow::anyhow!(refusal.message))?;
         nova::add_flavor(&mut cloud, "2", "m1.small", 1, 2048, 20);
         nova::add_flavor(&mut cloud, "3", "m1.medium", 2, 4096, 40);
+        cloud.store.patch(Kind::Flavor, "3", json!({"OS-FLV-EXT-DATA:ephemeral": 10}));
         glance::add_image(&mut cloud, "ubuntu-2404", &[]);
         Ok(cloud)
     }

@@ -4,8 +4,9 @@
 //! asynchronous states; one conformance suite runs against both. Nothing boots and no packet moves.
 //!
 //! It starts with the project and user `lab`, an application credential, the external network
-//! `public` (198.18.0.0/16), the flavors `m1.small` and `m1.medium`, the image `ubuntu-2404`, the
-//! key pair `lab` and the zone `nova`.
+//! `public` (198.18.0.0/16), the flavors `m1.small` and `m1.medium` (which has 10 GiB for further
+//! local disks), the image `ubuntu-2404`, the key pair `lab`, the zone `nova` and the load balancer
+//! flavor `small`.
 //!
 //! Every path in this module is relative to its service's catalog URL: `/auth/tokens`,
 //! `/v2.0/ports`, `/servers`, `/v2/images`, `/volumes`, `/v2.0/lbaas/pools`.
@@ -61,6 +62,8 @@ pub struct Options {
     pub boot_time: Duration,
     /// How long any other asynchronous change takes.
     pub settle_time: Duration,
+    /// How many hypervisors there are, which matters to server groups.
+    pub hosts: usize,
     /// The most entries that a list returns at once.
     pub page_size: usize,
     /// Services to leave out of the catalog.
@@ -81,6 +84,7 @@ impl Default for Options {
             latency: Duration::ZERO,
             boot_time: Duration::from_millis(300),
             settle_time: Duration::from_millis(200),
+            hosts: 1,
             page_size: 1000,
             without_services: Vec::new(),
             without_extensions: Vec::new(),

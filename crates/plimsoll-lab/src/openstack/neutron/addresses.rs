@@ -7,6 +7,7 @@ use ipnet::IpNet;
 use serde_json::{Value, json};
 
 use super::find;
+use super::routers::INTERFACE;
 use super::schema::{bad_input, invalid};
 use crate::openstack::cloud::Cloud;
 use crate::openstack::keystone::Caller;
@@ -57,13 +58,38 @@ pub(super) fn pools_of(subnet: &Value) -> Result<Vec<(IpAddr, IpAddr)>> {
     pools.map(|pool| Ok((bound(&pool["start"])?, bound(&pool["end"])?))).collect()
 }
 
-/// Settles the `fixed_ips` of a port. Without a wish it gets one address of each family.
+/// Whether a subnet's addresses follow from MAC addresses.
+pub(super) fn is_automatic(subnet: &Value) -> bool {
+    ["slaac", "dhcpv6-stateless"].contains(&subnet.text("ipv6_address_mode"))
+}
+
+/// Settles the `fixed_ips` of a port. Without a wish it gets one address of each family. Unless
+/// it is a router's, it also gets one on every automatic subnet, whatever it wishes.
 pub(super) fn allocate(
     cloud: &Cloud,
     caller: &Caller,
     port: &Value,
     wishes: Option<&[Value]>,
 ) -> Result<Value> {
+    let mut fixed_ips = wished_for(cloud, caller, port, wishes)?;
+    let subnets = cloud.store.with(Kind::Subnet, "network_id", port.text("network_id"));
+    for subnet in subnets.filter(|it| is_automatic(it) && port["device_owner"] != INTERFACE) {
+        let cidr = cidr_of(subnet)?;
+        let mac = u128::from_str_radix(&port.text("mac_address").replace(':', ""), 16).unwrap_or(0);
+        let eui64 = ((mac >> 24 << 40) | (0xfffe << 24) | (mac & 0xff_ffff)) ^ (1 << 57);
+        let ip = address(cidr, number(cidr.network()) | eui64);
+        fixed_ips.retain(|fixed| fixed["subnet_id"] != subnet.id());
+        fixed_ips.push(json!({"subnet_id": subnet.id(), "ip_address": ip}));
+    }
+    Ok(fixed_ips.into())
+}
+
+fn wished_for(
+    cloud: &Cloud,
+    caller: &Caller,
+    port: &Value,
+    wishes: Option<&[Value]>,
+) -> Result<Vec<Value>> {
     let network = port.text("network_id");
     let mut subnets = cloud.store.oldest_first(Kind::Subnet);
     subnets.retain(|subnet| subnet["network_id"] == network);
@@ -85,7 +111,7 @@ pub(super) fn allocate(
                 fixed_ips.push(entry(subnet, ip));
             }
         }
-        return Ok(fixed_ips.into());
+        return Ok(fixed_ips);
     };
     for wish in wishes {
         let named = wish.given("subnet_id").map(|id| find(cloud, caller, Kind::Subnet, id));
@@ -117,14 +143,16 @@ pub(super) fn allocate(
         }
         fixed_ips.push(entry(subnet, ip));
     }
-    Ok(fixed_ips.into())
+    Ok(fixed_ips)
 }
 
 fn home_of<'a>(ip: IpAddr, named: Option<&'a Value>, subnets: &[&'a Value]) -> Result<&'a Value> {
     let holds = |subnet: &Value| {
         cidr_of(subnet).is_ok_and(|cidr| {
             let (first, last) = usable(cidr);
-            cidr.contains(&ip) && (first..=last).contains(&number(ip))
+            // An IPv6 gateway has the subnet's very first address.
+            let is_gateway = subnet.text("gateway_ip").parse() == Ok(ip);
+            cidr.contains(&ip) && (is_gateway || (first..=last).contains(&number(ip)))
         })
     };
     match (named, subnets.iter().find(|subnet| holds(subnet))) {

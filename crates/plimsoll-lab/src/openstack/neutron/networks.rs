@@ -3,7 +3,7 @@
 use ipnet::IpNet;
 use serde_json::{Value, json};
 
-use super::addresses::{address, cidr_of, number, parse_ip, pools_of, usable};
+use super::addresses::{address, cidr_of, is_automatic, number, parse_ip, pools_of, usable};
 use super::schema::{bad_input, invalid};
 use super::{find_own, fresh, ports, security_groups};
 use crate::openstack::cloud::Cloud;
@@ -55,6 +55,12 @@ pub(super) fn create_subnet(cloud: &mut Cloud, caller: &Caller, given: Value) ->
     if given["ip_version"] != if cidr.addr().is_ipv4() { 4 } else { 6 } {
         let version = &given["ip_version"];
         return Err(bad_input(format!("cidr '{cidr}' does not match the ip_version '{version}'")));
+    }
+    if is_automatic(&given) && cidr.prefix_len() != 64 {
+        return Err(bad_input(format!(
+            "Invalid CIDR {cidr} for IPv6 address mode. OpenStack uses the EUI-64 address format, \
+             which requires the prefix to be /64"
+        )));
     }
     let network = find_own(cloud, caller, Kind::Network, given.text("network_id"))?;
     let overlaps = |other: IpNet| other.contains(&cidr) || cidr.contains(&other);

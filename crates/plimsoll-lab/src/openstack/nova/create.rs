@@ -147,6 +147,7 @@ pub(super) fn create(cloud: &mut Cloud, context: &Context, body: &Value) -> Resu
         refuse!(400, "Instance group {id} could not be found.");
     }
     check_devices(cloud, context, given)?;
+    check_local_disks(flavor, given)?;
     check_networks(cloud, context, given)?;
 
     let id = uuid();
@@ -213,6 +214,17 @@ fn check_devices(cloud: &Cloud, context: &Context, given: &Value) -> Result<()> 
             }
             _ => return Err(invalid("source_type", &device["source_type"], "It is not supported")),
         }
+    }
+    Ok(())
+}
+
+fn check_local_disks(flavor: &Value, given: &Value) -> Result<()> {
+    let devices = given.items("block_device_mapping_v2").iter();
+    let local =
+        devices.filter(|it| it["source_type"] == "blank" && it["destination_type"] == "local");
+    let size: i64 = local.filter_map(|it| integer(&it["volume_size"])).fold(0, i64::saturating_add);
+    if Some(size) > integer(&flavor["OS-FLV-EXT-DATA:ephemeral"]) {
+        refuse!(400, "Ephemeral disks requested are larger than the instance type allows.");
     }
     Ok(())
 }

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use crate::openstack::cloud::Cloud;
 use crate::openstack::keystone::Caller;
-use crate::openstack::store::{Doc, Kind, hex_id, now, now_without_zone};
+use crate::openstack::store::{Doc, Kind, now, now_without_zone};
 use crate::openstack::wire::{Result, refuse};
 use crate::openstack::{cinder, neutron};
 
@@ -49,10 +49,23 @@ pub(super) fn start(cloud: &mut Cloud, caller: &Caller, id: &str, devices: &[Val
     });
 }
 
-fn boot(cloud: &mut Cloud, caller: &Caller, server: &Value, hostless: bool) -> Result<()> {
-    if hostless {
-        refuse!(500, "No valid host was found. There are not enough hosts available.");
+/// The first host, unless the server's group keeps it from those of the other members.
+fn host_for(cloud: &Cloud, server: &Value) -> Option<String> {
+    let group = cloud.store.get(Kind::ServerGroup, server.text("_group"));
+    let members = || cloud.store.with(Kind::Server, "_group", server.text("_group"));
+    let load = |host: &String| members().filter(|member| member["hostId"] == *host).count();
+    let mut hosts = (1..=cloud.options.hosts).map(|number| format!("{number:056x}"));
+    match group.map(|group| group.text("_policy")) {
+        Some("anti-affinity") => hosts.find(|host| load(host) == 0),
+        Some("soft-anti-affinity") => hosts.min_by_key(load),
+        _ => hosts.next(),
     }
+}
+
+fn boot(cloud: &mut Cloud, caller: &Caller, server: &Value, hostless: bool) -> Result<()> {
+    let Some(host) = host_for(cloud, server).filter(|_| !hostless) else {
+        refuse!(500, "No valid host was found. There are not enough hosts available.");
+    };
     let (id, zone) = (server.id(), server.given(ZONE).unwrap_or("nova"));
     let mut ports = Vec::new();
     for wanted in server.items("_networks") {
@@ -77,7 +90,7 @@ fn boot(cloud: &mut Cloud, caller: &Caller, server: &Value, hostless: bool) -> R
         cinder::attach(cloud, volume.id(), id, &format!("/dev/sd{letter}"));
     }
     let placed = json!({
-        ZONE: zone, "hostId": hex_id(), "OS-SRV-USG:launched_at": now_without_zone(), "_ports": ports,
+        ZONE: zone, "hostId": host, "OS-SRV-USG:launched_at": now_without_zone(), "_ports": ports,
     });
     cloud.store.patch(Kind::Server, id, placed);
     Ok(())

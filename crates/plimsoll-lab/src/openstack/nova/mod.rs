@@ -178,7 +178,8 @@ fn server_groups(
             let given = &request.body["server_group"];
             let policy =
                 if context.version >= 64 { &given["policy"] } else { &given["policies"][0] };
-            if given.given("name").is_none() || !policy.is_string() {
+            let policies = ["affinity", "anti-affinity", "soft-affinity", "soft-anti-affinity"];
+            if given.given("name").is_none() || !policies.iter().any(|known| policy == known) {
                 refuse!(400, "Invalid input for field/attribute server_group. Value: {given}.");
             }
             let group = json!({

@@ -132,7 +132,8 @@ fn show(cloud: &Cloud, context: &Context, stored: &Value) -> Value {
     server["flavor"] = match context.version {
         47.. => json!({
             "original_name": flavor["name"], "vcpus": flavor["vcpus"], "ram": flavor["ram"],
-            "disk": flavor["disk"], "ephemeral": 0, "swap": 0, "extra_specs": {},
+            "disk": flavor["disk"], "ephemeral": flavor["OS-FLV-EXT-DATA:ephemeral"], "swap": 0,
+            "extra_specs": {},
         }),
         _ => json!({"id": flavor["id"], "links": flavor["links"]}),
     };

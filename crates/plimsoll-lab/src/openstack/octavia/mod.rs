@@ -32,7 +32,10 @@ pub(super) fn handle(cloud: &mut Cloud, request: &Request) -> Result {
                 resources::PROVIDERS.map(|name| json!({"name": name, "description": "Amphora"}));
             return Ok(Reply::ok(json!({"providers": providers})));
         }
-        ["flavors"] => return Ok(Reply::ok(json!({"flavors": [], "flavors_links": []}))),
+        ["flavors"] => {
+            let flavor = json!({"id": resources::FLAVOR_ID, "name": "small", "enabled": true});
+            return Ok(Reply::ok(json!({"flavors": [flavor], "flavors_links": []})));
+        }
         ["pools", pool, "members", route @ ..] => {
             (&MEMBER, Some(find(cloud, caller, &POOL, pool)?.id().to_owned()), route)
         }
@@ -186,6 +189,7 @@ fn create(
 fn update(cloud: &mut Cloud, resource: &Resource, doc: &Value, body: &Value) -> Result<()> {
     let changes = resource.accept_update(body)?;
     let (kind, id) = (resource.kind, doc.id().to_owned());
+    resources::check_sources(cloud, doc.text(BALANCER), &changes)?;
     check_mutable(cloud, doc.text(BALANCER))?;
     // As in Octavia, the new values show only once they have been applied.
     begin(cloud, kind, doc.id(), doc.text(BALANCER), "PENDING_UPDATE", move |cloud| {

@@ -12,6 +12,7 @@ use crate::openstack::store::{Doc, Kind, plain};
 use crate::openstack::wire::{Refusal, Result, refuse};
 
 pub(super) const PROVIDERS: [&str; 2] = ["amphora", "octavia"];
+pub(super) const FLAVOR_ID: &str = "6c0d3b1e-84a7-4f52-a9c3-5e1f7b2d9a40";
 
 pub(super) struct Resource {
     pub kind: Kind,
@@ -234,7 +235,7 @@ fn place_load_balancer(cloud: &mut Cloud, caller: &Caller, doc: &mut Value) -> R
     if !PROVIDERS.contains(&provider) {
         refuse!(400, "Provider '{provider}' is not enabled.");
     }
-    if doc.given("flavor_id").is_some() {
+    if doc.given("flavor_id").is_some_and(|id| id != FLAVOR_ID) {
         refuse!(400, "Validation failure: Invalid flavor_id.");
     }
     if doc.given("availability_zone").is_some() {
@@ -290,6 +291,7 @@ fn place_listener(cloud: &mut Cloud, caller: &Caller, doc: &mut Value) -> Result
     let balancer = take(doc, "loadbalancer_id").unwrap_or_default();
     find(cloud, caller, &LOAD_BALANCER, &balancer)?;
     check_mutable(cloud, &balancer)?;
+    check_sources(cloud, &balancer, doc)?;
     let (protocol, port) = (doc.text("protocol"), &doc["protocol_port"]);
     let clashes = |other: &Value| {
         other["protocol_port"] == *port && (other["protocol"] == "UDP") == (protocol == "UDP")
@@ -302,6 +304,19 @@ fn place_listener(cloud: &mut Cloud, caller: &Caller, doc: &mut Value) -> Result
         );
     }
     doc[BALANCER] = balancer.into();
+    Ok(())
+}
+
+pub(super) fn check_sources(cloud: &Cloud, balancer: &str, listener: &Value) -> Result<()> {
+    let vip = cloud.store.get(Kind::LoadBalancer, balancer).map_or("", |it| it.text("vip_address"));
+    if let Some(cidr) =
+        listener.texts("allowed_cidrs").find(|it| it.contains(':') != vip.contains(':'))
+    {
+        refuse!(
+            400,
+            "Validation failure: CIDR {cidr} IP version incompatible with all VIPs ['{vip}'] IP version."
+        );
+    }
     Ok(())
 }
 

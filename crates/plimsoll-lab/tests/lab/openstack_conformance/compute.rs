@@ -135,3 +135,36 @@ async fn a_server_takes_and_releases_its_port_and_volume() {
     })
     .await;
 }
+
+#[tokio::test]
+async fn server_groups_and_local_disks() {
+    conform(async |cloud| {
+        let bad = || json!({"badRequest": {"code": 400, "message": "*"}});
+        let group = |policy| json!({"server_group": {"name": cloud.unique, "policy": policy}});
+        let post = async |path, body| cloud.seen(cloud.probe.post(Compute, path, body).await);
+        post("/os-server-groups", group("apart")).await.is(400, bad());
+        let made = post("/os-server-groups", group("anti-affinity")).await;
+        let made = made.is(200, json!({"server_group": {"members": []}}))["server_group"].clone();
+        let path = format!("/os-server-groups/{}", id(&made));
+        cloud.made.lock().push((Compute, path.clone()));
+
+        let (server, _) = request(cloud).await;
+        let disks = json!({"block_device_mapping_v2": [
+            {"boot_index": 0, "source_type": "image", "destination_type": "local", "uuid": server["imageRef"]},
+            {"boot_index": -1, "source_type": "blank", "destination_type": "local", "volume_size": 1},
+        ]});
+        cloud.post(Compute, "/servers", with(&server, disks)).await.is(400, bad());
+
+        // There is one host.
+        for status in ["ACTIVE", "ERROR"] {
+            let server = with(&server, json!({"networks": "none"}));
+            let body = json!({"server": server, "os:scheduler_hints": {"group": id(&made)}});
+            let server = post("/servers", body).await.is(202, json!({}));
+            let server = format!("/servers/{}", id(&server["server"]));
+            cloud.made.lock().push((Compute, server.clone()));
+            cloud.until(Compute, &server, json!({"server": {"status": status}})).await;
+        }
+        cloud.get(Compute, &path).await.is(200, json!({"server_group": {"members": ["*", "*"]}}));
+    })
+    .await;
+}

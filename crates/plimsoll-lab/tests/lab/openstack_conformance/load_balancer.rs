@@ -20,6 +20,9 @@ async fn a_load_balancer_changes_one_step_at_a_time() {
             cloud.post(LoadBalancer, BALANCERS, with(&base, changes)).await.is(400, fault());
         }
 
+        let flavors = json!({"flavors": [{"id": "*", "name": "small", "enabled": true}]});
+        cloud.get(LoadBalancer, "/v2.0/lbaas/flavors").await.is(200, flavors);
+
         let pending = json!({"provisioning_status": "PENDING_CREATE"});
         let balancer = cloud.post(LoadBalancer, BALANCERS, base).await;
         let balancer = balancer.is(201, json!({"loadbalancer": pending}))["loadbalancer"].clone();
@@ -73,6 +76,8 @@ async fn a_load_balancer_changes_one_step_at_a_time() {
         cloud.check(foreign.is_none(), format!("the inventory has {foreign:?}"));
 
         let listener = format!("{LISTENERS}/{listener}");
+        let other_family = json!({"listener": {"allowed_cidrs": ["2001:db8::/32"]}});
+        cloud.put(LoadBalancer, &listener, other_family).await.is(400, fault());
         let restricted = json!({"listener": {"allowed_cidrs": ["192.0.2.0/24"]}});
         let updating = json!({"listener": {"provisioning_status": "PENDING_UPDATE"}});
         cloud.put(LoadBalancer, &listener, restricted.clone()).await.is(200, updating);

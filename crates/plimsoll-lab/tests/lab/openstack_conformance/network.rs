@@ -247,3 +247,46 @@ async fn routers_and_floating_ips() {
     })
     .await;
 }
+
+#[tokio::test]
+async fn dual_stack_ports_and_subports() {
+    conform(async |cloud| {
+        let (network, ipv4) = cloud.subnet("10.6.0.0/24").await;
+        let slaac = json!({
+            "network_id": id(&network), "ip_version": 6, "cidr": "fd00:6::/64",
+            "ipv6_address_mode": "slaac", "ipv6_ra_mode": "slaac",
+        });
+        let small = with(&slaac, json!({"cidr": "fd00:6::/80"}));
+        cloud.post(Network, "/v2.0/subnets", small).await.refused(400, "InvalidInput");
+        let ipv6 = cloud.make(Network, "/v2.0/subnets", slaac).await;
+        let router = cloud.make(Network, "/v2.0/routers", json!({})).await;
+        let attach = format!("/v2.0/routers/{}/add_router_interface", id(&router));
+        for subnet in [&ipv4, &ipv6] {
+            let alone = json!({"subnet_ids": [id(subnet)]});
+            cloud.put(Network, &attach, json!({"subnet_id": id(subnet)})).await.is(200, alone);
+        }
+
+        let on_network = json!({"network_id": id(&network)});
+        let wish =
+            json!({"mac_address": "fa:16:3e:01:02:03", "fixed_ips": [{"ip_address": "10.6.0.9"}]});
+        let both =
+            json!([{"ip_address": "10.6.0.9"}, {"ip_address": "fd00:6::f816:3eff:fe01:203"}]);
+        let parent = cloud.post(Network, "/v2.0/ports", with(&on_network, wish)).await;
+        let parent = parent.is(201, json!({"port": {"fixed_ips": both}}))["port"].clone();
+
+        let child = cloud.make(Network, "/v2.0/ports", on_network).await;
+        let subports =
+            json!([{"port_id": id(&child), "segmentation_type": "vlan", "segmentation_id": 7}]);
+        let trunk = json!({"port_id": id(&parent), "sub_ports": subports});
+        let trunk = cloud.make(Network, "/v2.0/trunks", trunk).await;
+        let path = format!("/v2.0/ports/{}", id(&child));
+        cloud.delete(Network, &path).await.refused(409, "PortInUseAsSubPort");
+        let described = json!({"port": {"description": "marked"}});
+        cloud.put(Network, &path, described.clone()).await.is(200, described);
+        let release = format!("/v2.0/trunks/{}/remove_subports", id(&trunk));
+        let named = json!({"sub_ports": [{"port_id": id(&child)}]});
+        cloud.put(Network, &release, named).await.is(200, json!({"sub_ports": []}));
+        cloud.delete(Network, &path).await.is(204, Value::Null);
+    })
+    .await;
+}
