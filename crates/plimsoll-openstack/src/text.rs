@@ -1,4 +1,8 @@
-//! Lists as they appear in messages and status.
+//! Lists and addresses as they appear in specs, messages and status.
+
+use std::net::IpAddr;
+
+use ipnet::IpNet;
 
 /// Names for a message, cut short if there are many.
 pub(crate) fn some_of(names: impl IntoIterator<Item = String>) -> String {
@@ -18,4 +22,10 @@ pub(crate) fn sorted(words: &[String]) -> Vec<String> {
     let mut words = words.to_vec();
     words.sort();
     words
+}
+
+/// What an address or a CIDR means, however it is spelt.
+pub(crate) fn range(text: &str) -> Option<IpNet> {
+    let range = text.parse().or_else(|_| text.parse::<IpAddr>().map(IpNet::from));
+    range.ok().map(|range| range.trunc())
 }

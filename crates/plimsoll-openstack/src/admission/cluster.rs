@@ -8,7 +8,7 @@ use super::{
 };
 use crate::api::{
     ApiServer, ManagedLoadBalancer, OpenStackCluster, OpenStackClusterSpec,
-    OpenStackClusterTemplate,
+    OpenStackClusterTemplate, WorkloadCleanup,
 };
 
 /// Marks a cluster whose infrastructure something else provides.
@@ -25,6 +25,9 @@ pub(super) fn check(cluster: &OpenStackCluster, findings: &mut Findings) {
             "is needed unless spec.network or spec.subnets names an existing network",
         );
     }
+    if spec.managed_ipv6_subnet.is_some() && spec.managed_subnets.is_empty() {
+        findings.refuse("spec.managedIPv6Subnet", "needs spec.managedSubnets");
+    }
 }
 
 /// A template need not name a network: a ClusterClass patch may add one.
@@ -36,6 +39,20 @@ fn check_spec(at: &str, spec: &OpenStackClusterSpec, findings: &mut Findings) {
     findings.server_tags(&format!("{at}.tags"), &spec.tags);
     for (at, subnet) in each(&format!("{at}.managedSubnets"), &spec.managed_subnets) {
         subnet::check(&at, subnet, findings);
+    }
+    if let Some(ipv6) = &spec.managed_ipv6_subnet {
+        let field = format!("{at}.managedIPv6Subnet");
+        subnet::check_ipv6(&field, ipv6, findings);
+        if spec.managed_subnets.iter().any(|subnet| subnet.cidr.contains(':')) {
+            findings.refuse(&field, "needs the subnet of managedSubnets to be IPv4");
+        }
+    }
+    if spec.workload_cleanup.iter().any(|it| it.cluster_name == WorkloadCleanup::DEFAULT_NAME) {
+        findings.refuse_value(
+            &format!("{at}.workloadCleanup.clusterName"),
+            WorkloadCleanup::DEFAULT_NAME,
+            "is the name of every cluster that was given none, so it proves nothing",
+        );
     }
     for (at, subnet) in each(&format!("{at}.subnets"), &spec.subnets) {
         findings.subnet_param(&at, subnet);
@@ -57,6 +74,10 @@ fn check_spec(at: &str, spec: &OpenStackClusterSpec, findings: &mut Findings) {
     }
     if let Some(balancer) = spec.load_balancer() {
         check_load_balancer(&format!("{at}.apiServer.managedLoadBalancer"), balancer, findings);
+        if spec.api_server.iter().flat_map(|api| &api.managed_virtual_ip).any(|it| it.enabled) {
+            let field = format!("{at}.apiServer.managedVirtualIP");
+            findings.refuse(&field, "cannot be used with managedLoadBalancer");
+        }
     }
     if let Some(server) = spec.bastion().and_then(|bastion| bastion.spec.as_ref()) {
         machine::check_spec(&format!("{at}.bastion.spec"), server, findings);

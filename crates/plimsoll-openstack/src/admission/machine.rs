@@ -3,7 +3,7 @@
 use super::findings::{Findings, OpenStackChecks, each};
 use crate::api::{
     BlockDevice, OpenStackMachine, OpenStackMachineSpec, OpenStackMachineTemplate, OpenStackServer,
-    Port, non_empty,
+    Port, ValueSpec, non_empty,
 };
 
 pub(super) fn check(machine: &OpenStackMachine, findings: &mut Findings) {
@@ -51,6 +51,11 @@ fn check_ports(at: &str, ports: &[Port], findings: &mut Findings) {
             findings.optional_address(&format!("{at}.ipAddress"), &ip.ip_address);
             if let Some(subnet) = &ip.subnet {
                 findings.subnet_param(&format!("{at}.subnet"), subnet);
+            }
+        }
+        for (at, extra) in each(&format!("{at}.valueSpecs"), &port.options.value_specs) {
+            if ValueSpec::RESERVED.contains(&extra.key.as_str()) {
+                findings.refuse_value(&format!("{at}.key"), &extra.key, "cannot be set this way");
             }
         }
         let pairs = &port.options.allowed_address_pairs;

@@ -5,7 +5,7 @@ use std::{collections::HashSet, net::IpAddr};
 use ipnet::IpNet;
 
 use super::findings::{Findings, each};
-use crate::api::{AllocationPool, ManagedSubnet};
+use crate::api::{AddressMode, AllocationPool, ManagedIpv6Subnet, ManagedSubnet};
 
 pub(super) fn check(at: &str, subnet: &ManagedSubnet, findings: &mut Findings) {
     let field = format!("{at}.cidr");
@@ -20,6 +20,22 @@ pub(super) fn check(at: &str, subnet: &ManagedSubnet, findings: &mut Findings) {
         if findings.address(&at, server).is_some_and(|address| !seen.insert(address)) {
             findings.refuse_value(&at, server, "is listed twice");
         }
+    }
+}
+
+pub(super) fn check_ipv6(at: &str, ipv6: &ManagedIpv6Subnet, findings: &mut Findings) {
+    let (field, subnet) = (format!("{at}.cidr"), &ipv6.subnet);
+    let derived = ipv6.address_mode != AddressMode::Dhcpv6Stateful;
+    check(at, subnet, findings);
+    match subnet.cidr.parse() {
+        Ok(IpNet::V4(_)) => findings.refuse_value(&field, &subnet.cidr, "is not IPv6"),
+        Ok(cidr) if derived && cidr.prefix_len() != 64 => {
+            findings.refuse_value(&field, &subnet.cidr, "is not a /64, as its addressMode needs");
+        }
+        _ => {}
+    }
+    if derived && !subnet.allocation_pools.is_empty() {
+        findings.refuse(&format!("{at}.allocationPools"), "needs addressMode dhcpv6-stateful");
     }
 }
 

@@ -6,7 +6,10 @@ use serde_json::Value;
 const REGION: &str = "what was built stays in its region";
 const CORRECTABLE: &str = "it is in use; a filter may only give way to the id that it matched";
 const BUILT: &str = "the cluster's network is built from it";
+const GROUPED: &str = "Nova can neither change a group nor take a server out of it";
+const BALANCED: &str = "the load balancer is built from it";
 const ENDPOINT: &str = "certificates and kubeconfigs hold the API's endpoint";
+const FRONT: &str = "the API's endpoint is built from it";
 const LATE_ENDPOINT: &str = "it may only be set once, and only if enableFloatingIP is false";
 const BOOTED: &str = "it is fixed when the server is created; replace the machine instead";
 const TEMPLATE: &str = "copies would not follow; create a new template and refer to that";
@@ -19,13 +22,21 @@ pub(super) const CLUSTER: Table = Table::new(&[
     Field::mutable("spec.primarySubnet"),
     Field::mutable("spec.controlPlaneAvailabilityZones"),
     Field::mutable("spec.controlPlaneOmitAvailabilityZone"),
+    Field::mutable("spec.workloadCleanup"),
     // What is created.
     Field::immutable("spec.managedNetwork", BUILT),
     Field::immutable("spec.managedSubnets", BUILT),
     Field::mutable("spec.managedSubnets[*].dnsNameservers"),
+    Field::immutable("spec.managedIPv6Subnet", BUILT),
+    Field::mutable("spec.managedIPv6Subnet.dnsNameservers"),
     Field::immutable("spec.managedRouter", BUILT).unless(|it| unbuilt(it, "/router")),
+    Field::immutable("spec.managedRouter.externalIPs[*].subnet", CORRECTABLE)
+        .unless(|it| unbuilt(it, "/router") || names_pinned_subnet(it)),
+    Field::set_once("spec.managedServerGroups.controlPlane", GROUPED),
+    Field::set_once("spec.managedServerGroups.worker", GROUPED),
     Field::set_once("spec.managedSecurityGroups", "machines' ports are in these groups"),
     Field::mutable("spec.managedSecurityGroups.allowAllInClusterTraffic"),
+    Field::mutable("spec.managedSecurityGroups.enableIPv6Rules"),
     Field::mutable("spec.managedSecurityGroups.clusterNodesSecurityGroupRules"),
     Field::mutable("spec.managedSecurityGroups.controlPlaneNodesSecurityGroupRules"),
     Field::mutable("spec.managedSecurityGroups.workerNodesSecurityGroupRules"),
@@ -48,8 +59,13 @@ pub(super) const CLUSTER: Table = Table::new(&[
     Field::immutable("spec.apiServer.fixedIP", LATE_ENDPOINT).unless(completes_endpoint),
     Field::immutable("spec.apiServer.floatingIP", "it may only be set to the address in use")
         .unless(names_address_in_use),
-    Field::immutable("spec.apiServer.managedLoadBalancer", "the API's endpoint is built from it")
-        .unless(|it| it.old["enabled"] != true && it.new["enabled"] != true),
+    Field::immutable("spec.apiServer.managedVirtualIP", FRONT).unless(stays_disabled),
+    Field::immutable("spec.apiServer.managedLoadBalancer", FRONT).unless(stays_disabled),
+    Field::immutable("spec.apiServer.managedLoadBalancer.provider", BALANCED).unless(no_balancer),
+    Field::immutable("spec.apiServer.managedLoadBalancer.flavor", BALANCED).unless(no_balancer),
+    Field::immutable("spec.apiServer.managedLoadBalancer.availabilityZone", BALANCED)
+        .unless(no_balancer),
+    Field::mutable("spec.apiServer.managedLoadBalancer.additionalPorts"),
     Field::mutable("spec.apiServer.managedLoadBalancer.allowedCIDRs"),
     Field::mutable("spec.apiServer.managedLoadBalancer.monitor"),
     Field::immutable("spec.apiServer.managedLoadBalancer.network", CORRECTABLE)
@@ -91,6 +107,7 @@ pub(super) const SERVER: Table = Table::new(&[
     Field::mutable("spec.tags"),
     Field::immutable("spec.ports", BOOTED),
     Field::mutable("spec.ports[*].tags"),
+    Field::mutable("spec.ports[*].allowedAddressPairs"),
     Field::immutable("spec.ports[*].disablePortSecurity", BOOTED).unless(respells_port_security),
     Field::immutable("spec.ports[*].enablePortSecurity", BOOTED).unless(respells_port_security),
     Field::immutable("spec.additionalBlockDevices", BOOTED),
@@ -135,6 +152,20 @@ fn old_host<'a>(change: &Change<'a>) -> &'a Value {
 /// The cluster never got as far as `entry` of its status, so a mistake can still be put right.
 fn unbuilt(change: &Change, entry: &str) -> bool {
     status(change, entry).is_null() && status(change, "/initialization/provisioned") != true
+}
+
+fn no_balancer(change: &Change) -> bool {
+    let is_off = change.new_object["spec"]["apiServer"]["managedLoadBalancer"]["enabled"] != true;
+    is_off || unbuilt(change, BALANCER_ID)
+}
+
+fn stays_disabled(change: &Change) -> bool {
+    change.old["enabled"] != true && change.new["enabled"] != true
+}
+
+fn names_pinned_subnet(change: &Change) -> bool {
+    let mut pins = status(change, "/pinnedSubnets").as_array().into_iter().flatten();
+    pins.any(|pin| pin["filter"] == change.old["filter"] && pin["id"] == change.new["id"])
 }
 
 fn names_id_in(change: &Change, entry: &str) -> bool {

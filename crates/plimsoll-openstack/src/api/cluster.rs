@@ -6,8 +6,9 @@ use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
 use super::{
-    IdentityRef, ManagedSecurityGroups, NetworkParam, OpenStackClusterStatus, OpenStackMachineSpec,
-    RouterParam, SubnetParam, non_empty,
+    IdentityRef, ManagedIpv6Subnet, ManagedSecurityGroups, ManagedServerGroups, ManagedVirtualIp,
+    NetworkParam, OpenStackClusterStatus, OpenStackMachineSpec, RouterParam, SubnetParam,
+    WorkloadCleanup, non_empty,
 };
 
 const DEFAULT_API_PORT: u16 = 6443;
@@ -39,6 +40,9 @@ pub(crate) struct OpenStackClusterSpec {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 1))]
     pub managed_subnets: Vec<ManagedSubnet>,
+    /// An IPv6 subnet to create beside the IPv4 one of `managedSubnets`.
+    #[serde(rename = "managedIPv6Subnet")]
+    pub managed_ipv6_subnet: Option<ManagedIpv6Subnet>,
     /// Settings for the network that is created.
     pub managed_network: Option<ManagedNetwork>,
     /// Settings for the router that is created.
@@ -58,6 +62,10 @@ pub(crate) struct OpenStackClusterSpec {
     pub enable_external_network: Option<bool>,
     /// Creates security groups for the machines when present, even if empty.
     pub managed_security_groups: Option<ManagedSecurityGroups>,
+    /// Server groups to create, for new machines that name no group of their own.
+    pub managed_server_groups: Option<ManagedServerGroups>,
+    /// What to delete with the cluster, of all that its own workloads created in the cloud.
+    pub workload_cleanup: Option<WorkloadCleanup>,
     /// How the Kubernetes API is reached.
     pub api_server: Option<ApiServer>,
     /// Where the Kubernetes API is reached. The controller fills it in if it is unset.
@@ -80,6 +88,30 @@ impl OpenStackClusterSpec {
     /// The API's load balancer, if it is enabled.
     pub(crate) fn load_balancer(&self) -> Option<&ManagedLoadBalancer> {
         self.api_server.as_ref()?.managed_load_balancer.as_ref().filter(|balancer| balancer.enabled)
+    }
+
+    pub(crate) fn has_virtual_ip(&self) -> bool {
+        let wanted = self.api_server.as_ref().and_then(|api| api.managed_virtual_ip.as_ref());
+        wanted.is_some_and(|it| it.enabled) && self.load_balancer().is_none()
+    }
+
+    /// Whether the API has an address of its own on a network, rather than a machine's.
+    pub(crate) fn has_api_port(&self) -> bool {
+        self.load_balancer().is_some() || self.has_virtual_ip()
+    }
+
+    /// The ports that the load balancer forwards, the API's first.
+    pub(crate) fn balanced_ports(&self) -> Vec<u16> {
+        let additional = self.load_balancer().into_iter().flat_map(|it| &it.additional_ports);
+        let additional = additional.filter_map(|port| tcp_port(*port));
+        let api = self.api_port();
+        [api].into_iter().chain(additional.filter(|port| *port != api)).collect()
+    }
+
+    /// Whether the managed security groups have their rules for IPv6 too.
+    pub(crate) fn has_ipv6_rules(&self) -> bool {
+        let chosen = self.managed_security_groups.as_ref().and_then(|it| it.enable_ipv6_rules);
+        chosen.unwrap_or(self.managed_ipv6_subnet.is_some())
     }
 
     /// The bastion, if it is enabled.
@@ -127,7 +159,7 @@ fn tcp_port(number: i32) -> Option<u16> {
     u16::try_from(number).ok().filter(|port| *port != 0)
 }
 
-fn enabled_by_default() -> bool {
+pub(super) fn enabled_by_default() -> bool {
     true
 }
 
@@ -211,6 +243,10 @@ pub(crate) struct ApiServer {
     pub enable_floating_ip: Option<bool>,
     /// Puts an Octavia load balancer in front of the control plane.
     pub managed_load_balancer: Option<ManagedLoadBalancer>,
+    /// Reserves an address that the control plane's machines may pass among themselves, with
+    /// kube-vip or keepalived. It is `fixedIP`, if that is set.
+    #[serde(rename = "managedVirtualIP")]
+    pub managed_virtual_ip: Option<ManagedVirtualIp>,
 }
 
 #[skip_serializing_none]

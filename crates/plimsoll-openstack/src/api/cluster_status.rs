@@ -10,7 +10,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
-use super::{Resolved, Resources};
+use super::{PinnedSubnet, Resolved, Resources, ServerGroupStatus, SubnetParam, VirtualIpStatus};
 
 /// How the cluster's infrastructure is doing.
 #[skip_serializing_none]
@@ -31,6 +31,16 @@ pub(crate) struct OpenStackClusterStatus {
     pub router: Option<RouterStatus>,
     /// The API's load balancer.
     pub api_server_managed_load_balancer: Option<LoadBalancerStatus>,
+    /// The API's virtual IP.
+    #[serde(rename = "apiServerManagedVirtualIP")]
+    pub api_server_managed_virtual_ip: Option<VirtualIpStatus>,
+    /// What the filters of `primarySubnet` and `managedRouter` matched.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub pinned_subnets: Vec<PinnedSubnet>,
+    /// The control plane's managed server group.
+    pub control_plane_server_group: Option<ServerGroupStatus>,
+    /// The workers' managed server group.
+    pub worker_server_group: Option<ServerGroupStatus>,
     /// The control plane's managed group.
     pub control_plane_security_group: Option<SecurityGroupStatus>,
     /// The workers' managed group.
@@ -48,6 +58,12 @@ pub(crate) struct OpenStackClusterStatus {
 impl OpenStackClusterStatus {
     pub(crate) fn provisioned(&self) -> bool {
         Initialization::is_provisioned(&self.initialization)
+    }
+
+    /// The ids of the subnets that a filter has matched.
+    pub(crate) fn pins_of<'a>(&'a self, param: &'a SubnetParam) -> impl Iterator<Item = &'a str> {
+        let pins = self.pinned_subnets.iter();
+        pins.filter(|pin| Some(&pin.filter) == param.filter.as_ref()).map(|pin| pin.id.as_str())
     }
 }
 

@@ -5,6 +5,7 @@
 mod cluster;
 mod cluster_status;
 mod crd;
+mod extras;
 mod identity;
 mod instance;
 mod machine;
@@ -24,6 +25,7 @@ pub(crate) use self::{
     cluster::*,
     cluster_status::*,
     crd::{conversions, crds},
+    extras::*,
     identity::*,
     instance::*,
     machine::*,

@@ -124,6 +124,12 @@ pub(crate) struct ValueSpec {
     pub value: String,
 }
 
+impl ValueSpec {
+    /// Keys that would keep the port from being found again, or share it.
+    pub(crate) const RESERVED: [&str; 6] =
+        ["name", "description", "network_id", "project_id", "tenant_id", "shared"];
+}
+
 /// A port with every reference turned into an id.
 #[skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -4,12 +4,17 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
+#[skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub(crate) struct ManagedSecurityGroups {
     /// Opens every port between the cluster's machines.
     #[serde(default)]
     pub allow_all_in_cluster_traffic: bool,
+    /// Lets in over IPv6 what the default rules let in over IPv4. Defaults to true beside
+    /// `managedIPv6Subnet`, and otherwise to false.
+    #[serde(rename = "enableIPv6Rules")]
+    pub enable_ipv6_rules: Option<bool>,
     /// Further rules for the control plane and the workers.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["name"]))]

@@ -36,6 +36,8 @@ pub(crate) trait Item: Clone + DeserializeOwned + Send + Sync + 'static {
     const COLLECTION: Collection;
     const TRUSTED_FOR: Duration = SETTLED_FOR;
     const DELETE_QUERY: &'static [(&'static str, &'static str)] = &[];
+    /// In Nova and Cinder: whether the full list is a resource of its own, `detail`.
+    const HAS_DETAIL_LIST: bool = true;
 
     /// The item in a reply. Glance alone sends it with no key around it.
     fn from_reply(reply: &Value) -> Result<Self, Failure> {

@@ -12,7 +12,7 @@ use tokio::time::Instant;
 use super::inventory::Inventory;
 use super::item::{Item, SETTLED_FOR, Scope};
 use super::shelf::{Freshness, Items};
-use crate::client::{Project, RECHECK, Service, Session};
+use crate::client::{Project, RECHECK, Service, Session, reason};
 
 /// Lets objects that change together, such as a pool being scaled down, share their fresh reads.
 const TOGETHER: Duration = Duration::from_secs(5);
@@ -94,6 +94,15 @@ impl Reader {
         self.session.has_extension(alias).await
     }
 
+    /// Fails, naming the spec's `field`, unless Neutron has the extension.
+    pub(crate) async fn need_extension(&self, alias: &str, field: &str) -> Result<(), Failure> {
+        if self.has_extension(alias).await? {
+            return Ok(());
+        }
+        let message = format!("{field}: Neutron lacks the extension {alias}");
+        Err(Failure::permanent(reason::SERVICE_NOT_OFFERED, message))
+    }
+
     pub(crate) async fn compute_version(&self) -> Result<u32, Failure> {
         self.session.compute_version().await
     }
@@ -149,9 +158,21 @@ impl Reader {
         if listed.is_some() || shelf.is_gone(id) {
             return Ok(listed);
         }
+        self.reread(id).await
+    }
+
+    /// An item as it is right now, for a write that replaces a list which others add to.
+    pub(crate) async fn current<T: Item>(&self, item: Arc<T>) -> Result<Option<Arc<T>>, Failure> {
+        if self.created.lock().contains(item.id()) {
+            return Ok(Some(item));
+        }
+        self.reread(item.id()).await
+    }
+
+    async fn reread<T: Item>(&self, id: &str) -> Result<Option<Arc<T>>, Failure> {
         let found = self.get::<T>(id).await?.filter(|item| !item.is_tombstone());
         let (id, copy) = (id.to_owned(), found.clone());
-        shelf.edit(move |items| match &copy {
+        self.inventory.shelf::<T>(&Scope::Project).edit(move |items| match &copy {
             Some(item) => items.put(item.clone()),
             None => items.bury(&id),
         });
@@ -195,7 +216,7 @@ impl Reader {
             Scope::Query(pairs) => query.extend(pairs.iter().map(|(key, it)| (*key, it.as_str()))),
             Scope::Pool(_) | Scope::User(_) => {}
             Scope::Project if matches!(service, Service::Compute | Service::Volume) => {
-                path.push("detail")
+                path.extend(T::HAS_DETAIL_LIST.then_some("detail"))
             }
             // Without this an administrator is shown every project's.
             Scope::Project => query.push(("project_id", self.project.id.as_str())),

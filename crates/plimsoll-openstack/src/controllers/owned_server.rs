@@ -55,6 +55,9 @@ pub(super) fn derive(
         server_metadata: machine.server_metadata.clone(),
         config_drive: machine.config_drive,
         root_volume: machine.root_volume.clone(),
+        additional_block_devices: machine.additional_block_devices.clone(),
+        server_group: machine.server_group.clone(),
+        scheduler_hint_additional_properties: machine.scheduler_hint_additional_properties.clone(),
         ..OpenStackServerSpec::default()
     })
 }
@@ -69,14 +72,42 @@ fn attach_to_cluster(port: &mut Port, cluster: &OpenStackCluster) -> Option<()> 
         let spec = &cluster.spec;
         let subnets = match &spec.primary_subnet {
             Some(primary) => vec![primary.clone()],
-            None if spec.subnets.is_empty() || !spec.managed_subnets.is_empty() => Vec::new(),
-            // By the ids that the filters once resolved to.
-            None => network?.subnets.iter().map(|subnet| Param::by_id(&subnet.id)).collect(),
+            None if spec.managed_subnets.is_empty() => spec.subnets.clone(),
+            None => Vec::new(),
         };
         let on = |subnet| FixedIp { subnet: Some(subnet), ip_address: None };
         port.fixed_ips = subnets.into_iter().map(on).collect();
     }
     Some(())
+}
+
+/// `spec` with the cluster's subnet filters replaced by the ids that they once resolved to, so
+/// that a rename or a new namesake keeps no machine from being made.
+pub(super) fn pinned(
+    spec: &OpenStackServerSpec,
+    cluster: &OpenStackCluster,
+) -> OpenStackServerSpec {
+    let mut spec = spec.clone();
+    let Some(status) = &cluster.status else { return spec };
+    let resolved = status.network.iter().flat_map(|network| &network.subnets);
+    let listed = cluster.spec.subnets.iter().zip(resolved.map(|subnet| subnet.id.as_str()));
+    let primary = cluster.spec.primary_subnet.iter();
+    let pins: Vec<_> = primary
+        .filter_map(|param| Some((param, status.pins_of(param).next()?)))
+        .chain(listed.filter(|_| cluster.spec.managed_subnets.is_empty()))
+        .collect();
+    for port in &mut spec.ports {
+        let network = port.network.as_ref().and_then(|it| it.id.as_ref());
+        if network != status.network.as_ref().map(|it| &it.id) {
+            continue;
+        }
+        for subnet in port.fixed_ips.iter_mut().filter_map(|ip| ip.subnet.as_mut()) {
+            if let Some((_, id)) = pins.iter().find(|(param, _)| *param == subnet) {
+                *subnet = Param::by_id(*id);
+            }
+        }
+    }
+    spec
 }
 
 fn tags(machine: &OpenStackMachineSpec, cluster: &OpenStackCluster) -> Vec<String> {
@@ -94,7 +125,9 @@ pub(super) fn refreshed(
         .clone_from(machine.identity_ref.as_ref().unwrap_or(&cluster.spec.identity_ref));
     spec.tags = tags(machine, cluster);
     for (index, port) in spec.ports.iter_mut().enumerate() {
-        port.tags = machine.ports.get(index).map(|port| port.tags.clone()).unwrap_or_default();
+        let own = machine.ports.get(index).cloned().unwrap_or_default();
+        port.tags = own.tags;
+        port.options.allowed_address_pairs = own.options.allowed_address_pairs;
     }
     spec
 }

@@ -14,9 +14,13 @@ pub(super) const NETWORK: Part = Part::new("network").with_condition("NetworkRea
 pub(super) const ROUTER: Part = Part::new("router").with_condition("RouterReady");
 pub(super) const GROUPS: Part = Part::new("security groups").with_condition("SecurityGroupsReady");
 pub(super) const ENDPOINT: Part = Part::new("API endpoint").with_condition("APIEndpointReady");
+/// Only new machines need them, and those wait for them.
+pub(super) const SERVER_GROUPS: Part =
+    Part::new("server groups").with_condition("ServerGroupsReady").optional();
 pub(super) const ZONES: Part = Part::new("failure domains");
 pub(super) const BASTION: Part = Part::new("bastion").with_condition("BastionReady").optional();
 pub(super) const MACHINES: Part = Part::new("machines");
+pub(super) const WORKLOADS: Part = Part::new("workloads");
 
 pub(super) const INSTANCE: Part = Part::new("server").with_condition("InstanceReady");
 /// A new control plane machine is not ready until the API's traffic can reach it.

@@ -1,4 +1,4 @@
-//! The API server's load balancer, with its listener, pool and health monitor.
+//! The API server's load balancer, and Octavia's rule of one change at a time.
 
 use std::sync::Arc;
 
@@ -6,11 +6,12 @@ use plimsoll_core::graph::{Handle, Resource};
 use plimsoll_core::{Failure, Impact, Wait};
 use serde_json::json;
 
+use super::lookup::{Lookup, Reference};
 use super::{Claim, Move, Owned, Tags};
 use crate::client::Service;
 use crate::cloud::{
-    Call, FloatingIp, Item, Listener, LoadBalancer, Monitor, OpenStack, Pool, Provisioned, RECHECK,
-    Reader, Scope, Subnet, Tagged,
+    BalancerFlavor, Call, FloatingIp, Item, LoadBalancer, OpenStack, Provisioned, RECHECK, Reader,
+    Scope, Subnet, Tagged,
 };
 
 /// The wait or failure of an item that is not ACTIVE. An update interrupts nothing.
@@ -60,6 +61,8 @@ pub(crate) struct Balancer<'a> {
     pub subnet: Handle<Arc<Subnet>>,
     pub address: Option<&'a str>,
     pub zone: Option<&'a str>,
+    pub provider: Option<&'a str>,
+    pub flavor: Handle<Option<Arc<BalancerFlavor>>>,
     pub tags: &'a Tags,
     pub deleting: bool,
 }
@@ -83,6 +86,8 @@ impl Resource<OpenStack> for Balancer<'_> {
                 "vip_subnet_id": self.subnet.require()?.id,
                 "vip_address": self.address,
                 "availability_zone": self.zone,
+                "provider": self.provider,
+                "flavor_id": self.flavor.found().flatten().map(|flavor| flavor.id.clone()),
                 "tags": self.tags.if_any(),
             });
             let call = Call::create::<LoadBalancer>(&self.claim.name, fields);
@@ -104,114 +109,27 @@ impl Resource<OpenStack> for Balancer<'_> {
     }
 }
 
-/// The listener and pool of one of our load balancer's ports. Their place there shows them to be
-/// ours, whatever they are called by now.
-pub(super) async fn serving(
-    cloud: &Reader,
-    balancer: &LoadBalancer,
-    port: u16,
-) -> Result<(Option<Arc<Listener>>, Option<Arc<Pool>>), Failure> {
-    let listeners = cloud.matching::<Listener>(&[&balancer.id]).await?;
-    let listener =
-        listeners.into_iter().find(|it| it.protocol_port == port && it.protocol != "UDP");
-    let pools = cloud.matching::<Pool>(&[&balancer.id]).await?;
-    let is_behind = |pool: &&Arc<Pool>| {
-        pool.listeners.iter().any(|it| Some(&it.id) == listener.as_ref().map(|it| &it.id))
-    };
-    // A pool outlives its listener, and is then known only by its name.
-    let is_named = |pool: &&Arc<Pool>| pool.name.ends_with(&format!("-kubeapi-{port}"));
-    let pool = pools.iter().find(is_behind).or_else(|| pools.iter().find(is_named)).cloned();
-    Ok((listener, pool))
+/// The flavor of a load balancer that has yet to be made.
+pub(crate) struct NewFlavor<'a> {
+    pub balancer: &'a Claim,
+    pub name: &'a str,
 }
 
-/// The listener, pool and health monitor of one port. They go with the load balancer.
-pub(crate) struct Frontend<'a> {
-    pub balancer: Handle<Owned<LoadBalancer>>,
-    pub port: u16,
-    pub tags: &'a Tags,
-}
+impl Lookup for NewFlavor<'_> {
+    type Found = Option<Arc<BalancerFlavor>>;
 
-#[derive(Clone)]
-pub(crate) struct Pieces {
-    /// As it is now: each write below it makes it busy.
-    balancer: Arc<LoadBalancer>,
-    listener: Option<Arc<Listener>>,
-    pool: Option<Arc<Pool>>,
-    monitor: Option<Arc<Monitor>>,
-    /// Its provider has no health monitors.
-    pub unmonitored: bool,
-}
-
-fn monitors_of(balancer: &LoadBalancer) -> String {
-    format!("health monitors of {}", balancer.provider)
-}
-
-impl Resource<OpenStack> for Frontend<'_> {
-    type Found = Pieces;
-
-    async fn observe(&self, cloud: &Reader) -> Result<Option<Pieces>, Failure> {
-        let Some(parent) = self.balancer.found() else { return Ok(None) };
-        let Some(balancer) = cloud.by_id::<LoadBalancer>(&parent.id).await? else {
+    async fn find(&self, cloud: &Reader) -> Result<Self::Found, Failure> {
+        if self.balancer.find::<LoadBalancer>(cloud).await?.is_some() {
             return Ok(None);
-        };
-        let (listener, pool) = serving(cloud, &balancer, self.port).await?;
-        let monitor = match &pool {
-            Some(pool) => cloud.matching(&[&pool.id]).await?.into_iter().next(),
-            None => None,
-        };
-        let unmonitored = monitor.is_none() && cloud.lacks(&monitors_of(&balancer));
-        Ok(Some(Pieces { balancer, listener, pool, monitor, unmonitored }))
-    }
-
-    fn converge(&self, found: Option<&Pieces>) -> Result<Move, Failure> {
-        let Pieces { balancer, listener, pool, monitor, unmonitored } = found
-            .ok_or_else(|| Failure::transient("CloudBusy", "the load balancer has just gone"))?;
-        let (name, tags) = (format!("{}-{}", balancer.name, self.port), self.tags.if_any());
-        let create = |call: Call| when_free(balancer, Impact::Broken, call.vital());
-        let Some(listener) = listener else {
-            let fields = json!({
-                "name": name,
-                "loadbalancer_id": balancer.id,
-                "protocol": "TCP",
-                "protocol_port": self.port,
-                "default_pool_id": pool.as_ref().map(|pool| &pool.id),
-                "tags": tags,
-            });
-            return create(Call::create::<Listener>(&name, fields));
-        };
-        let Some(pool) = pool else {
-            let fields = json!({
-                "name": name,
-                "listener_id": listener.id,
-                "protocol": "TCP",
-                "lb_algorithm": if balancer.provider == "ovn" { "SOURCE_IP_PORT" } else { "ROUND_ROBIN" },
-                "tags": tags,
-            });
-            return create(Call::create::<Pool>(&name, fields));
-        };
-        if monitor.is_none() && !unmonitored {
-            let fields = json!({
-                "name": name,
-                "pool_id": pool.id,
-                "type": "TCP",
-                "delay": 10,
-                "timeout": 5,
-                "max_retries": 5,
-                "max_retries_down": 3,
-            });
-            let call = Call::create::<Monitor>(&name, fields).if_implemented(monitors_of(balancer));
-            return when_free(balancer, Impact::Serving, call);
         }
-        let scope = &Scope::Project;
-        let moves = [
-            maintain(balancer, (scope, &**listener), self.tags)?,
-            maintain(balancer, (scope, &**pool), self.tags)?,
-            monitor.as_deref().and_then(unready).unwrap_or(Ok(Move::Settled))?,
-        ];
-        Ok(moves.into_iter().find(|next| *next != Move::Settled).unwrap_or(Move::Settled))
-    }
-
-    fn remove(&self, _: &Pieces) -> Move {
-        Move::Settled
+        let field = "spec.apiServer.managedLoadBalancer.flavor";
+        let reference = Reference::of(field, None, Some(vec![("name", self.name.into())]));
+        let disabled =
+            |it: &BalancerFlavor| (!it.enabled).then(|| format!("{:?} is disabled", it.name));
+        let pick = |mut flavors: Vec<Arc<BalancerFlavor>>| {
+            flavors.retain(|flavor| flavor.name == self.name);
+            reference.only(&flavors, disabled)
+        };
+        cloud.look_up(&Scope::everything(), pick).await.map(Some)
     }
 }

@@ -134,6 +134,24 @@ impl<T: Item> Reference<T> {
         Failure::permanent("DependencyFailed", format!("{}: {problem}", self.field))
     }
 
+    /// The only one of `found`, if `check` has no objection to it.
+    pub(super) fn only(
+        &self,
+        found: &[Arc<T>],
+        check: impl Fn(&T) -> Option<String>,
+    ) -> Result<Arc<T>, Failure> {
+        let noun = T::COLLECTION.noun;
+        match found {
+            [] => Err(self.not_found()),
+            [only] => {
+                check(only).map_or(Ok(Arc::clone(only)), |problem| Err(self.invalid(problem)))
+            }
+            many => {
+                Err(self.invalid(format!("{} {noun}s have {}; give an id", many.len(), self.asked)))
+            }
+        }
+    }
+
     fn not_found(&self) -> Failure {
         self.invalid(format!("no {} has {}", T::COLLECTION.noun, self.asked))
     }
@@ -150,17 +168,7 @@ impl<T: Item> Reference<T> {
         cloud: &Reader,
         check: impl Fn(&T) -> Option<String>,
     ) -> Result<Arc<T>, Failure> {
-        let noun = T::COLLECTION.noun;
-        let pick = |found: Vec<Arc<T>>| match &found[..] {
-            [] => Err(self.not_found()),
-            [only] => {
-                check(only).map_or(Ok(Arc::clone(only)), |problem| Err(self.invalid(problem)))
-            }
-            many => {
-                Err(self.invalid(format!("{} {noun}s have {}; give an id", many.len(), self.asked)))
-            }
-        };
-        cloud.look_up(&self.scope, pick).await
+        cloud.look_up(&self.scope, |found| self.only(&found, &check)).await
     }
 }
 
@@ -272,5 +280,19 @@ impl<T: Item> Lookup for Listed<'_, T> {
             found.map(drop).ok_or_else(|| self.reference.not_found())
         };
         cloud.look_up(&cloud.user(), pick).await
+    }
+}
+
+/// A Neutron extension that a field needs.
+pub(crate) struct Extension {
+    pub field: String,
+    pub alias: &'static str,
+}
+
+impl Lookup for Extension {
+    type Found = ();
+
+    async fn find(&self, cloud: &Reader) -> Result<(), Failure> {
+        cloud.need_extension(self.alias, &self.field).await
     }
 }

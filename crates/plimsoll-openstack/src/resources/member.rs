@@ -6,7 +6,8 @@ use plimsoll_core::graph::Resource;
 use plimsoll_core::{Failure, Impact, Wait};
 use serde_json::json;
 
-use super::load_balancer::{maintain, serving, when_free};
+use super::frontend::serving;
+use super::load_balancer::{maintain, when_free};
 use super::{Move, Tags};
 use crate::cloud::{Call, Item, LoadBalancer, Member, OpenStack, Pool, Reader, Scope};
 

@@ -8,7 +8,7 @@ use serde_json::json;
 
 use super::lookup::{Lookup, Reference};
 use super::{Claim, Move, Owned, Tags};
-use crate::api::{self, NetworkParam, NetworkStatus, SubnetParam};
+use crate::api::{self, NetworkParam, NetworkStatus, OpenStackClusterStatus, SubnetParam};
 use crate::cloud::{Call, Network, OpenStack, Port, Reader, Scope, Subnet};
 
 /// A network, and those of its subnets that are used.
@@ -21,23 +21,27 @@ pub(crate) struct Layout {
 /// The nodes that a [`Layout`] comes from.
 #[derive(Clone)]
 pub(crate) enum LayoutNodes {
-    Managed(Handle<Owned<Network>>, Handle<Owned<Subnet>>),
+    /// Each subnet is made after the one before it.
+    Managed(Handle<Owned<Network>>, Vec<Handle<Owned<Subnet>>>),
     Existing(Handle<Layout>),
 }
 
 impl LayoutNodes {
     pub(crate) fn id(&self) -> NodeId {
         match self {
-            Self::Managed(_, subnet) => subnet.id(),
+            Self::Managed(network, subnets) => subnets.last().map_or(network.id(), Handle::id),
             Self::Existing(layout) => layout.id(),
         }
     }
 
     pub(crate) fn require(&self) -> Result<Layout, Failure> {
         match self {
-            Self::Managed(network, subnet) => Ok(Layout {
+            Self::Managed(network, subnets) => Ok(Layout {
                 network: network.require()?.item,
-                subnets: vec![subnet.require()?.item],
+                subnets: subnets
+                    .iter()
+                    .map(|it| Ok(it.require()?.item))
+                    .collect::<Result<_, Failure>>()?,
             }),
             Self::Existing(layout) => layout.require(),
         }
@@ -79,7 +83,7 @@ impl Resource<OpenStack> for ManagedNetwork<'_> {
     }
 }
 
-/// What finds our network and its subnet.
+/// What finds our network and one of its subnets.
 #[derive(Clone)]
 pub(crate) struct SubnetClaim {
     pub network: Claim,
@@ -101,6 +105,7 @@ impl SubnetClaim {
 pub(crate) struct ManagedSubnet<'a> {
     pub claims: &'a SubnetClaim,
     pub spec: &'a api::ManagedSubnet,
+    pub address_mode: Option<api::AddressMode>,
     pub network: Handle<Owned<Network>>,
     pub tags: &'a Tags,
 }
@@ -121,6 +126,8 @@ impl Resource<OpenStack> for ManagedSubnet<'_> {
                 "network_id": self.network.require()?.id,
                 "cidr": self.spec.cidr,
                 "ip_version": if self.spec.cidr.contains(':') { 6 } else { 4 },
+                "ipv6_address_mode": self.address_mode,
+                "ipv6_ra_mode": self.address_mode,
                 "dns_nameservers": servers,
                 "allocation_pools": Some(&self.spec.allocation_pools).filter(|it| !it.is_empty()),
             });
@@ -250,9 +257,38 @@ pub(crate) async fn subnet_of(
     reference.within("network_id", network).one_that(cloud, elsewhere).await
 }
 
+/// A subnet whose filter keeps to what it once matched, for as long as that exists.
+pub(crate) struct SubnetChoice<'a> {
+    pub field: String,
+    pub param: &'a SubnetParam,
+    pub recorded: &'a OpenStackClusterStatus,
+    /// The network that it must be on, if that is known from the start.
+    pub network: Option<String>,
+}
+
+impl SubnetChoice<'_> {
+    async fn on(&self, network: Option<&str>, cloud: &Reader) -> Result<Arc<Subnet>, Failure> {
+        for id in self.recorded.pins_of(self.param) {
+            match subnet_of(Reference::of(&self.field, Some(id), None), network, cloud).await {
+                Err(Failure::Permanent(_)) => {}
+                pinned => return pinned,
+            }
+        }
+        subnet_of(Reference::new(&self.field, self.param), network, cloud).await
+    }
+}
+
+impl Lookup for SubnetChoice<'_> {
+    type Found = Arc<Subnet>;
+
+    async fn find(&self, cloud: &Reader) -> Result<Arc<Subnet>, Failure> {
+        self.on(self.network.as_deref(), cloud).await
+    }
+}
+
 /// The subnet that machines and the load balancer go on: `primarySubnet`, else the first.
 pub(crate) struct PrimarySubnet<'a> {
-    pub param: Option<&'a SubnetParam>,
+    pub choice: Option<SubnetChoice<'a>>,
     pub layout: LayoutNodes,
 }
 
@@ -261,11 +297,8 @@ impl Lookup for PrimarySubnet<'_> {
 
     async fn find(&self, cloud: &Reader) -> Result<Arc<Subnet>, Failure> {
         let Layout { network, subnets } = self.layout.require()?;
-        match self.param {
-            Some(param) => {
-                subnet_of(Reference::new("spec.primarySubnet", param), Some(&network.id), cloud)
-                    .await
-            }
+        match &self.choice {
+            Some(choice) => choice.on(Some(&network.id), cloud).await,
             None => subnets.into_iter().next().ok_or_else(|| {
                 Failure::permanent(
                     "DependencyFailed",

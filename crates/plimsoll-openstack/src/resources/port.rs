@@ -7,11 +7,13 @@ use plimsoll_core::Failure;
 use plimsoll_core::graph::{Handle, Resource};
 use serde_json::json;
 
-use super::lookup::{Lookup, Reference};
+use super::lookup::{Extension, Lookup, Reference};
 use super::network::subnet_of;
-use super::{Claim, Move, Owned, Tags};
+use super::{Claim, Move, Owned, Tags, pairs, trunk};
 use crate::api::{self, SecurityGroupParam, non_empty};
-use crate::cloud::{Call, FloatingIp, Network, OpenStack, Port, Reader, SecurityGroup, Subnet};
+use crate::cloud::{
+    Call, FloatingIp, Network, OpenStack, Port, Reader, SecurityGroup, Subnet, without_nulls,
+};
 
 /// A port's spec, to be resolved into ids.
 #[derive(Clone)]
@@ -20,6 +22,8 @@ pub(crate) struct Wiring<'a> {
     pub spec: &'a api::Port,
     /// The server's groups, for a port that names none.
     pub default_groups: &'a [SecurityGroupParam],
+    /// Whether it is a trunk's parent, by its own word or the server's.
+    pub trunk: bool,
 }
 
 #[derive(Clone)]
@@ -28,6 +32,8 @@ pub(crate) struct Wired {
     /// For each fixed IP, its subnet if it names one.
     subnets: Vec<Option<String>>,
     groups: Vec<String>,
+    /// Whether trust is an attribute of the port, as newer clouds insist, or part of its profile.
+    trust_is_attribute: bool,
 }
 
 impl Lookup for Wiring<'_> {
@@ -66,11 +72,48 @@ impl Lookup for Wiring<'_> {
                 format!("{}: a network or a subnet is needed", self.field),
             )
         })?;
-        Ok(Wired { network, subnets, groups: self.groups(cloud).await? })
+        let trust_is_attribute =
+            self.is_trusted() && cloud.has_extension("port-trusted-vif").await?;
+        Ok(Wired { network, subnets, groups: self.groups(cloud).await?, trust_is_attribute })
     }
 }
 
 impl Wiring<'_> {
+    fn is_trusted(&self) -> bool {
+        self.spec.options.profile.as_ref().is_some_and(|it| it.trusted_vf == Some(true))
+    }
+
+    fn is_offloaded(&self) -> bool {
+        self.spec.options.profile.as_ref().is_some_and(|it| it.ovs_hw_offload == Some(true))
+    }
+
+    /// The default is not sent, for clouds that lack the extension.
+    fn vnic_type(&self) -> Option<&str> {
+        non_empty(&self.spec.options.vnic_type).filter(|kind| *kind != "normal")
+    }
+
+    /// The Neutron extensions that the port needs, each with the field that does.
+    pub(crate) fn needs(&self) -> impl Iterator<Item = Extension> + use<> {
+        let options = &self.spec.options;
+        let has_pairs =
+            !options.allowed_address_pairs.is_empty() && self.spec.port_security() != Some(false);
+        let all = [
+            (self.trunk, "trunk", trunk::EXTENSION),
+            (has_pairs, "allowedAddressPairs", pairs::EXTENSION),
+            (non_empty(&options.host_id).is_some(), "hostID", "binding"),
+            (self.vnic_type().is_some(), "vnicType", "binding"),
+            (self.is_trusted() || self.is_offloaded(), "profile", "binding"),
+            (
+                options.propagate_uplink_status.is_some(),
+                "propagateUplinkStatus",
+                "uplink-status-propagation",
+            ),
+        ];
+        let port = self.field.clone();
+        (all.into_iter().filter(|(needed, ..)| *needed))
+            .map(move |(_, name, alias)| Extension { field: format!("{port}.{name}"), alias })
+    }
+
     async fn groups(&self, cloud: &Reader) -> Result<Vec<String>, Failure> {
         let params = match &self.spec.security_groups[..] {
             _ if self.spec.port_security() == Some(false) => &[],
@@ -110,6 +153,12 @@ pub(crate) struct PortClaim<'a> {
 }
 
 impl PortClaim<'_> {
+    /// The user's own description, if any, and then the mark.
+    pub(super) fn description(&self) -> String {
+        let (own, mark) = (non_empty(&self.wiring.spec.description), &self.claim.mark);
+        own.map_or(mark.clone(), |text| format!("{text} {mark}"))
+    }
+
     pub(crate) async fn find(&self, cloud: &Reader) -> Result<Option<Owned<Port>>, Failure> {
         if let Some(port) = self.claim.find_proven(cloud).await? {
             return Ok(Some(port));
@@ -167,8 +216,8 @@ impl Resource<OpenStack> for ServerPort<'_> {
     }
 
     fn converge(&self, found: Option<&Self::Found>) -> Result<Move, Failure> {
-        let (Claim { name, mark, recorded, .. }, spec) =
-            (&self.claim.claim, self.claim.wiring.spec);
+        let PortClaim { claim: Claim { name, recorded, .. }, wiring, .. } = self.claim;
+        let (spec, options) = (wiring.spec, &wiring.spec.options);
         let wired = match (found, &self.wired) {
             (Some(port), _) => return Ok(port.tidy(&self.tags)),
             (None, Some(wired)) => wired.require()?,
@@ -184,26 +233,46 @@ impl Resource<OpenStack> for ServerPort<'_> {
                 .then(|| json!({"subnet_id": subnet, "ip_address": address}))
         });
         let fixed_ips: Vec<_> = fixed_ips.collect();
-        let fields = json!({
+        let trusted = wiring.is_trusted().then_some(true);
+        let profile = without_nulls(json!({
+            "capabilities": wiring.is_offloaded().then_some(["switchdev"]),
+            "trusted": trusted.filter(|_| !wired.trust_is_attribute),
+        }));
+        let mut fields = json!({
             "name": name,
-            "description": non_empty(&spec.description).map_or(mark.clone(), |text| format!("{text} {mark}")),
+            "description": self.claim.description(),
             "network_id": wired.network,
             "fixed_ips": Some(fixed_ips).filter(|it| !it.is_empty()),
             // With none given, Neutron applies the project's default group.
             "security_groups": Some(wired.groups).filter(|it| !it.is_empty()),
             "port_security_enabled": spec.port_security(),
-            "admin_state_up": spec.options.admin_state_up,
-            "mac_address": non_empty(&spec.options.mac_address),
+            "admin_state_up": options.admin_state_up,
+            "mac_address": non_empty(&options.mac_address),
+            "propagate_uplink_status": options.propagate_uplink_status,
+            "trusted": trusted.filter(|_| wired.trust_is_attribute),
+            "binding:host_id": non_empty(&options.host_id),
+            "binding:vnic_type": wiring.vnic_type(),
+            // Even an empty one takes an administrator's rights.
+            "binding:profile": Some(profile).filter(|it| *it != json!({})),
         });
+        for api::ValueSpec { key, value, .. } in &options.value_specs {
+            if !fields[key].is_null() || api::ValueSpec::RESERVED.contains(&key.as_str()) {
+                let message = format!("{}.valueSpecs: the key {key:?} is taken", wiring.field);
+                return Err(Failure::permanent("InvalidSpec", message));
+            }
+            fields[key] = json!(value);
+        }
         Ok(Move::Send(Call::create::<Port>(name, fields)))
     }
 
     fn remove(&self, port: &Self::Found) -> Move {
-        match port.delete() {
-            Move::Send(call) => {
-                Move::Send(call.frees::<FloatingIp>(&port.id, |it| it.port_id = None))
-            }
-            other => other,
-        }
+        delete(port)
+    }
+}
+
+pub(super) fn delete(port: &Owned<Port>) -> Move {
+    match port.delete() {
+        Move::Send(call) => Move::Send(call.frees::<FloatingIp>(&port.id, |it| it.port_id = None)),
+        other => other,
     }
 }

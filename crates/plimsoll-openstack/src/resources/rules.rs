@@ -1,12 +1,12 @@
 //! Which rules each managed security group should have, and when two rules are the same.
 
-use ipnet::IpNet;
 use serde_json::{Value, json};
 
 use crate::api::{
     Direction, EtherType, ManagedGroup, OpenStackClusterSpec, SecurityGroupRule, non_empty,
 };
 use crate::cloud::{Rule, without_nulls};
+use crate::text::range;
 
 /// Where kube-apiserver listens unless told otherwise, even behind an endpoint on another port.
 const USUAL_API_PORT: i32 = 6443;
@@ -43,11 +43,9 @@ impl<'a> Meaning<'a> {
                 None => name,
             }
         });
-        let prefix = non_empty(&rule.remote_ip_prefix).and_then(|text| {
-            match text.parse().or_else(|_| text.parse::<std::net::IpAddr>().map(IpNet::from)) {
-                Ok(network) => (network.prefix_len() > 0).then(|| network.trunc().to_string()),
-                Err(_) => Some(text.into()),
-            }
+        let prefix = non_empty(&rule.remote_ip_prefix).and_then(|text| match range(text) {
+            Some(range) => (range.prefix_len() > 0).then(|| range.to_string()),
+            None => Some(text.into()),
         });
         Self {
             direction: &rule.direction,
@@ -68,13 +66,15 @@ impl<'a> Meaning<'a> {
 pub(super) struct Wanted {
     pub rule: Rule,
     description: String,
+    /// Whether it says nothing of IP versions, and so has a twin in a group with IPv6 rules.
+    either_family: bool,
 }
 
 impl Wanted {
     fn ingress(description: &str) -> Self {
         let rule =
             Rule { direction: "ingress".into(), ethertype: "IPv4".into(), ..Rule::default() };
-        Self { rule, description: description.into() }
+        Self { rule, description: description.into(), either_family: true }
     }
 
     fn on(mut self, protocol: &str, (first, last): (i32, i32)) -> Self {
@@ -90,6 +90,16 @@ impl Wanted {
         }
     }
 
+    fn within(&self, cidr: &str) -> Self {
+        let mut narrowed = if cidr.contains(':') { self.over_ipv6() } else { self.clone() };
+        (narrowed.rule.remote_ip_prefix, narrowed.either_family) = (Some(cidr.into()), false);
+        narrowed
+    }
+
+    fn over_ipv6(&self) -> Self {
+        Self { rule: Rule { ethertype: "IPv6".into(), ..self.rule.clone() }, ..self.clone() }
+    }
+
     fn of_user(rule: &SecurityGroupRule) -> Self {
         let prefix = non_empty(&rule.remote_ip_prefix);
         let is_v6 = rule
@@ -98,8 +108,11 @@ impl Wanted {
         let protocol = non_empty(&rule.protocol).filter(|name| !name.eq_ignore_ascii_case("any"));
         // Our predecessor never sends a zero, so its users write one to mean "any".
         let port = |port: Option<i32>| port.filter(|port| *port != 0);
+        // ICMP's types differ between the two.
+        let is_icmp = protocol.is_some_and(|it| it.eq_ignore_ascii_case("icmp") || it == "1");
         Self {
             description: rule.description.clone().unwrap_or_default(),
+            either_family: rule.ether_type.is_none() && prefix.is_none() && !is_icmp,
             rule: Rule {
                 direction: if rule.direction == Direction::Egress { "egress" } else { "ingress" }
                     .into(),
@@ -143,11 +156,25 @@ pub(super) fn wanted(
     spec: &OpenStackClusterSpec,
     peers: &Peers<'_>,
 ) -> Vec<Wanted> {
+    let rules = stated(group, spec, peers);
+    let twins = rules.iter().filter(|rule| rule.either_family && spec.has_ipv6_rules());
+    let twins: Vec<_> = twins.map(Wanted::over_ipv6).collect();
+    let mut unique: Vec<Wanted> = Vec::new();
+    for rule in rules.into_iter().chain(twins) {
+        if unique.iter().all(|other| Meaning::of(&other.rule) != Meaning::of(&rule.rule)) {
+            unique.push(rule);
+        }
+    }
+    unique
+}
+
+fn stated(group: ManagedGroup, spec: &OpenStackClusterSpec, peers: &Peers<'_>) -> Vec<Wanted> {
     let tcp = |description, port| Wanted::ingress(description).on("tcp", (port, port));
     let from_nodes = |rule: Wanted| [rule.from(peers.control_plane), rule.from(peers.worker)];
     let mut rules = Vec::from(["IPv4", "IPv6"].map(|family| Wanted {
         rule: Rule { direction: "egress".into(), ethertype: family.into(), ..Rule::default() },
         description: "Full open".into(),
+        either_family: false,
     }));
     let Some(managed) =
         spec.managed_security_groups.as_ref().filter(|_| group != ManagedGroup::Bastion)
@@ -165,7 +192,6 @@ pub(super) fn wanted(
         rules.extend(
             [USUAL_API_PORT, spec.api_port().into()].map(|port| tcp("Kubernetes API", port)),
         );
-        // Not served yet, but a group that has these rules must not lose them.
         let additional = spec.load_balancer().into_iter().flat_map(|it| &it.additional_ports);
         rules.extend(additional.map(|port| tcp("Additional port", *port)));
         if !managed.allow_all_in_cluster_traffic {
@@ -175,11 +201,8 @@ pub(super) fn wanted(
     } else {
         for protocol in ["tcp", "udp"] {
             let node_ports = Wanted::ingress("Node Port Services").on(protocol, NODE_PORTS);
-            for cidr in peers.cidrs.iter().filter(|cidr| !cidr.contains(':')) {
-                let mut from_subnet = node_ports.clone();
-                from_subnet.rule.remote_ip_prefix = Some(cidr.clone());
-                rules.push(from_subnet);
-            }
+            let cidrs = peers.cidrs.iter().filter(|it| !it.contains(':') || spec.has_ipv6_rules());
+            rules.extend(cidrs.map(|cidr| node_ports.within(cidr)));
             rules.extend(from_nodes(node_ports));
         }
         &managed.worker_nodes_security_group_rules
@@ -195,13 +218,7 @@ pub(super) fn wanted(
         rules.extend(remotes.map(|remote| base.from(remote)));
         rules.extend(rule.remote_managed_groups.is_empty().then_some(base));
     }
-    let mut unique: Vec<Wanted> = Vec::new();
-    for rule in rules {
-        if unique.iter().all(|other| Meaning::of(&other.rule) != Meaning::of(&rule.rule)) {
-            unique.push(rule);
-        }
-    }
-    unique
+    rules
 }
 
 /// The name of a user's rule that lets in the bastion.
@@ -270,6 +287,28 @@ mod tests {
                 .concat()
         );
         assert_eq!(rules_of(ManagedGroup::Bastion, json!({}), Some("B")), ["tcp 22"]);
+    }
+
+    #[test]
+    fn ipv6_gets_the_default_rules_and_those_that_name_no_family() {
+        let rules = json!([
+            {"name": "any", "direction": "ingress", "protocol": "sctp"},
+            {"name": "four", "direction": "ingress", "protocol": "gre", "etherType": "IPv4"},
+            {"name": "near", "direction": "ingress", "protocol": "esp", "remoteIPPrefix": "10.0.0.0/8"},
+            {"name": "ping", "direction": "ingress", "protocol": "icmp"},
+        ]);
+        let of = |on| {
+            let managed = json!({"enableIPv6Rules": on, "workerNodesSecurityGroupRules": rules});
+            rules_of(ManagedGroup::Worker, managed, None)
+        };
+        let mut added = of(true);
+        for rule in of(false) {
+            added.remove(added.iter().position(|it| *it == rule).unwrap());
+        }
+        added.sort();
+        let expected = "sctp, tcp 10250 CP, tcp 10250 W, tcp 30000 CP, tcp 30000 W, \
+                        tcp 30000 fd00::/64, udp 30000 CP, udp 30000 W, udp 30000 fd00::/64";
+        assert_eq!(added.join(", "), expected);
     }
 
     #[test]

@@ -1,5 +1,6 @@
 //! A Nova server.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use base64::Engine;
@@ -10,10 +11,10 @@ use serde_json::{Map, Value, json};
 
 use super::port::PortClaim;
 use super::{Claim, Move, Owned, Tags};
-use crate::api::{OpenStackServerSpec, non_empty};
+use crate::api::{HintType, OpenStackServerSpec, non_empty};
 use crate::cloud::{
     Call, Flavor, Image, Item, MARK_KEY, Metadata, OpenStack, Port, RECHECK, Reader, Scope, Server,
-    Verb, Volume, without_nulls,
+    ServerGroup, Verb, Volume, without_nulls,
 };
 
 /// The first microversion that takes tags in a create request.
@@ -49,7 +50,9 @@ pub(crate) struct Ingredients {
     pub flavor: Handle<Arc<Flavor>>,
     pub image: Handle<Arc<Image>>,
     pub ports: Vec<Handle<Owned<Port>>>,
-    pub volume: Option<Handle<Owned<Volume>>>,
+    /// By their place among the additional block devices, where the root volume has none.
+    pub volumes: BTreeMap<Option<usize>, Handle<Owned<Volume>>>,
+    pub group: Handle<Arc<ServerGroup>>,
     pub user_data: Handle<Arc<[u8]>>,
     pub microversion: u32,
 }
@@ -144,7 +147,10 @@ impl Instance<'_> {
         let pairs = self.spec.server_metadata.iter().map(|it| (it.key.clone(), json!(it.value)));
         let metadata: Map<_, _> = pairs.chain([(MARK_KEY.into(), json!(mark))]).collect();
         let tags = self.tags.if_any().filter(|_| with.microversion >= TAGS_AT_CREATION);
-        let mut fields = json!({
+        let devices = self.block_devices(with)?;
+        let image =
+            (!with.volumes.contains_key(&None)).then(|| with.image.require()).transpose()?;
+        let fields = json!({
             "name": name,
             "flavorRef": with.flavor.require()?.id,
             "networks": if networks.is_empty() { json!("none") } else { Value::Array(networks) },
@@ -154,19 +160,11 @@ impl Instance<'_> {
             "metadata": metadata,
             "tags": tags,
             "user_data": user_data,
+            "imageRef": image.as_ref().map(|image| &image.id),
+            "block_device_mapping_v2": Some(devices).filter(|it| !it.is_empty()),
         });
-        match &with.volume {
-            None => fields["imageRef"] = json!(with.image.require()?.id),
-            Some(volume) => {
-                fields["block_device_mapping_v2"] = json!([{
-                    "boot_index": 0,
-                    "uuid": volume.require()?.id,
-                    "source_type": "volume",
-                    "destination_type": "volume",
-                    "delete_on_termination": true,
-                }]);
-            }
-        }
+        let hints = Some(self.scheduler_hints(with)).filter(|it| !it.is_empty());
+        let body = without_nulls(json!({"server": fields, "os:scheduler_hints": hints}));
 
         // The reply gives little but the id. The rest is what we asked for.
         let building = Server {
@@ -176,13 +174,52 @@ impl Instance<'_> {
             ..Server::default()
         };
         let call = Call::to::<Server>(Verb::Create, name, &Scope::Project, &[]);
-        let call = call.with_body(json!({ "server": without_nulls(fields) })).shows(
+        let call = call.with_body(body).shows(
             &Scope::Project,
             move |reply| {
                 Some(Server { id: reply["server"]["id"].as_str()?.into(), ..building.clone() })
             },
             |servers, server| servers.put(server.clone()),
         );
-        Ok(if with.volume.is_some() { call.disturbs::<Volume>() } else { call })
+        Ok(if with.volumes.is_empty() { call } else { call.disturbs::<Volume>() })
+    }
+
+    /// Empty for a server that has only its flavor's disk.
+    fn block_devices(&self, with: &Ingredients) -> Result<Vec<Value>, Failure> {
+        let extras = &self.spec.additional_block_devices;
+        if with.volumes.is_empty() && extras.is_empty() {
+            return Ok(Vec::new());
+        }
+        let device = |index: Option<usize>| -> Result<Value, Failure> {
+            let extra = index.and_then(|index| extras.get(index));
+            let (source, destination, id) = match (with.volumes.get(&index), extra) {
+                (Some(volume), _) => ("volume", "volume", Some(volume.require()?.id.clone())),
+                (None, None) => ("image", "local", Some(with.image.require()?.id.clone())),
+                (None, Some(_)) => ("blank", "local", None),
+            };
+            Ok(json!({
+                "boot_index": if extra.is_some() { -1 } else { 0 },
+                "source_type": source,
+                "destination_type": destination,
+                "volume_size": extra.filter(|_| id.is_none()).map(|it| it.size_gib),
+                "uuid": id,
+                "tag": extra.map(|it| &it.name),
+                "delete_on_termination": true,
+            }))
+        };
+        [None].into_iter().chain((0..extras.len()).map(Some)).map(device).collect()
+    }
+
+    fn scheduler_hints(&self, with: &Ingredients) -> Map<String, Value> {
+        let group = with.group.found().map(|group| ("group".to_owned(), json!(group.id)));
+        let further = self.spec.scheduler_hint_additional_properties.iter().map(|hint| {
+            let value = match hint.value.type_ {
+                HintType::Bool => json!(hint.value.bool),
+                HintType::Number => json!(hint.value.number),
+                HintType::String => json!(hint.value.string),
+            };
+            (hint.name.clone(), value)
+        });
+        group.into_iter().chain(further).collect()
     }
 }

@@ -1,4 +1,4 @@
-//! A server's root volume, until Nova takes it over.
+//! A server's volumes, until Nova takes them over.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -8,58 +8,123 @@ use plimsoll_core::graph::{Handle, Resource};
 use plimsoll_core::{Failure, Wait};
 use serde_json::json;
 
-use super::{Claim, Move, Owned};
-use crate::api::{self, VolumeZoneSource, non_empty};
+use super::{Claim, Move, Owned, Owner};
+use crate::api::{BlockStorageType, OpenStackServerSpec, VolumeZone, VolumeZoneSource, non_empty};
 use crate::client::Service;
 use crate::cloud::{Call, Image, Item, MARK_KEY, OpenStack, RECHECK, Reader, Volume};
 
 /// How long after its retry a create that got no answer may still be carried out.
 pub(crate) const LATEST_ARRIVAL: Duration = Duration::from_mins(10);
 
-pub(crate) struct RootVolume<'a> {
+/// A volume that a server's spec asks for.
+pub(crate) struct Disk<'a> {
+    /// Where the spec asks for it, below the server's own place.
+    pub field: String,
+    /// Its place among the additional block devices; `None` for the root volume.
+    pub index: Option<usize>,
+    pub name: &'a str,
+    pub type_: Option<&'a str>,
+    size_gib: i32,
+    zone: Option<&'a VolumeZone>,
+}
+
+impl<'a> Disk<'a> {
+    pub(crate) fn all(spec: &'a OpenStackServerSpec) -> impl Iterator<Item = Self> {
+        let root = spec.root_volume.iter().map(|root| Self {
+            field: "rootVolume".into(),
+            index: None,
+            name: "root",
+            type_: non_empty(&root.type_),
+            size_gib: root.size_gib,
+            zone: root.availability_zone.as_ref(),
+        });
+        let devices = spec.additional_block_devices.iter().enumerate();
+        let volumes = devices.filter(|(_, it)| it.storage.type_ == BlockStorageType::Volume);
+        root.chain(volumes.map(|(index, device)| {
+            let volume = device.storage.volume.as_ref();
+            Self {
+                field: format!("additionalBlockDevices[{index}].storage.volume"),
+                index: Some(index),
+                name: &device.name,
+                type_: volume.and_then(|it| non_empty(&it.type_)),
+                size_gib: device.size_gib,
+                zone: volume.and_then(|it| it.availability_zone.as_ref()),
+            }
+        }))
+    }
+
+    pub(crate) fn claim(&self, owner: &Owner, server: &str) -> Claim {
+        let role = self.index.map_or("root".into(), |index| format!("disk-{index}"));
+        owner.claim(&role, format!("{server}-{}", self.name), None)
+    }
+}
+
+pub(crate) struct ServerVolume<'a> {
     pub claim: Claim,
-    pub spec: &'a api::RootVolume,
+    pub disk: Disk<'a>,
     pub server: &'a str,
     pub server_zone: Option<&'a str>,
     pub image: Handle<Arc<Image>>,
+    /// Whether our predecessor may have made it, and got no further.
+    pub inherited: bool,
     pub deleting: bool,
 }
 
-impl Resource<OpenStack> for RootVolume<'_> {
+impl ServerVolume<'_> {
+    fn description(&self) -> String {
+        let what = self.disk.index.map_or("Root volume", |_| "Additional block device");
+        format!("{what} for {}", self.server)
+    }
+
+    fn zone(&self) -> Result<Option<&str>, Failure> {
+        let Some(zone) = self.disk.zone else { return Ok(None) };
+        match (zone.from, self.server_zone) {
+            (VolumeZoneSource::Name, _) => Ok(non_empty(&zone.name)),
+            (VolumeZoneSource::Machine, Some(zone)) => Ok(Some(zone)),
+            (VolumeZoneSource::Machine, None) => {
+                let message = format!(
+                    "spec.{}.availabilityZone is from the Machine, which has no failure domain",
+                    self.disk.field
+                );
+                Err(Failure::permanent("InvalidSpec", message))
+            }
+        }
+    }
+}
+
+impl Resource<OpenStack> for ServerVolume<'_> {
     type Found = Owned<Volume>;
 
-    /// An unmarked volume is never adopted: its name has no namespace, and it has no parent to
-    /// tell by. Once attached it is deleted with its server, whoever made it.
+    /// A volume's name has no namespace, and it has no parent to tell by, so an unmarked one is
+    /// adopted only if it is inherited. Once attached it goes with its server, whoever made it.
     async fn observe(&self, cloud: &Reader) -> Result<Option<Self::Found>, Failure> {
         if self.deleting && !cloud.offers(Service::Volume).await? {
             return Ok(None);
         }
-        self.claim.find_proven(cloud).await
+        let proven = self.claim.find_proven(cloud).await?;
+        if proven.is_some() || !self.inherited {
+            return Ok(proven);
+        }
+        let mut namesakes = self.claim.namesakes::<Volume>(cloud).await?;
+        namesakes.retain(|volume| {
+            (volume.size, &volume.description) == (self.disk.size_gib, &self.description())
+                && volume.metadata.src_backup_id.is_none()
+                && !["in-use", "reserved", "attaching"].contains(&volume.status.as_str())
+        });
+        self.claim.adopt(namesakes)
     }
 
     fn converge(&self, found: Option<&Self::Found>) -> Result<Move, Failure> {
         let Some(volume) = found else {
-            let zone = self.spec.availability_zone.as_ref().and_then(|zone| match zone.from {
-                VolumeZoneSource::Name => non_empty(&zone.name),
-                VolumeZoneSource::Machine => self.server_zone,
-            });
-            let from_machine = self
-                .spec
-                .availability_zone
-                .as_ref()
-                .is_some_and(|it| it.from == VolumeZoneSource::Machine);
-            if from_machine && zone.is_none() {
-                let message = "spec.rootVolume.availabilityZone is from the Machine, which has no failure domain";
-                return Err(Failure::permanent("InvalidSpec", message));
-            }
+            let image = self.disk.index.is_none().then(|| self.image.require()).transpose()?;
             let fields = json!({
                 "name": self.claim.name,
-                "description": format!("Root volume for {}", self.server),
+                "description": self.description(),
                 "metadata": { MARK_KEY: self.claim.mark },
-                "size": self.spec.size_gib,
-                "imageRef": self.image.require()?.id,
-                "volume_type": non_empty(&self.spec.type_),
-                "availability_zone": zone,
+                "size": self.disk.size_gib,
+                "imageRef": image.as_ref().map(|image| &image.id),
+                "volume_type": self.disk.type_,
+                "availability_zone": self.zone()?,
             });
             return Ok(Move::Send(Call::create::<Volume>(&self.claim.name, fields)));
         };
@@ -84,7 +149,7 @@ impl Resource<OpenStack> for RootVolume<'_> {
     }
 }
 
-/// A second root volume, from a create that was carried out after the server had got the first.
+/// A second volume, from a create that was carried out after the server had got the first.
 pub(crate) struct Latecomer(pub Claim);
 
 impl Resource<OpenStack> for Latecomer {
@@ -95,9 +160,9 @@ impl Resource<OpenStack> for Latecomer {
         let mut marked = cloud.matching::<Volume>(&[&self.0.mark]).await?;
         marked.retain(|volume| volume.mark() == Some(&self.0.mark));
         let made = |volume: &Volume| volume.created_at.parse::<DateTime>().ok();
-        let root = marked.iter().find(|it| it.status == "in-use").and_then(|it| made(it));
+        let first = marked.iter().find(|it| it.status == "in-use").and_then(|it| made(it));
         Ok(marked.into_iter().find(|volume| {
-            let gap = root.zip(made(volume)).map(|(a, b)| a.duration_since(b).unsigned_abs());
+            let gap = first.zip(made(volume)).map(|(a, b)| a.duration_since(b).unsigned_abs());
             volume.status == "available" && gap.is_some_and(|gap| gap < LATEST_ARRIVAL)
         }))
     }

@@ -196,3 +196,32 @@ fn refusals_are_short_and_safe_to_print() {
     assert_eq!((refusals.len(), refusals[20].as_str()), (21, "and 5 more"));
     assert!(refusals.iter().all(|it| it.len() < 300 && !it.contains('\u{1b}')), "{refusals:?}");
 }
+
+#[test]
+fn ipv6_subnets() {
+    let pool = "allocationPools: [{start: 'fd00::2', end: 'fd00::9'}]";
+    let cases = [
+        ("cidr: 'fd00::/64'", None),
+        (&format!("cidr: 'fd00::/120', addressMode: dhcpv6-stateful, {pool}"), None),
+        ("cidr: 'fd00::/120'", Some("cidr")),
+        ("cidr: 10.7.0.0/24", Some("cidr")),
+        (&format!("cidr: 'fd00::/64', {pool}"), Some("allocationPools")),
+    ];
+    check_each(CLUSTER, "managedIPv6Subnet: {@}", "spec.managedIPv6Subnet.", &cases);
+    for beside in ["managedSubnets: [{cidr: 'fd01::/64'}]", "managedSubnets: [], network: {id: a}"]
+    {
+        let patch = format!("managedIPv6Subnet: {{cidr: 'fd00::/64'}}, {beside}");
+        refuses(CLUSTER, &patch, "spec.managedIPv6Subnet");
+    }
+}
+
+#[test]
+fn fields_that_would_do_harm() {
+    admits(CLUSTER, "workloadCleanup: {clusterName: prod}, apiServer: {managedVirtualIP: {}}");
+    let default = "workloadCleanup: {clusterName: kubernetes}";
+    refuses(CLUSTER, default, "spec.workloadCleanup.clusterName");
+    let both = "apiServer: {managedVirtualIP: {}, managedLoadBalancer: {}}";
+    refuses(CLUSTER, both, "spec.apiServer.managedVirtualIP");
+    let moved = "ports: [{valueSpecs: [{name: a, key: project_id, value: b}]}]";
+    refuses(MACHINE, moved, "spec.ports[0].valueSpecs[0].key");
+}

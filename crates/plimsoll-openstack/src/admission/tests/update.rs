@@ -87,9 +87,34 @@ fn the_load_balancer() {
         ("", &balancer("enabled: false"), ""),
         (on, &balancer("enabled: false"), "apiServer.managedLoadBalancer.enabled"),
         (on, &balancer("allowedCIDRs: [10.0.0.0/8], monitor: {delay: 1}"), ""),
+        (on, &balancer("additionalPorts: [22]"), ""),
         (on, &balancer("provider: ovn"), "apiServer.managedLoadBalancer.provider"),
+        (on, &balancer("flavor: small"), "apiServer.managedLoadBalancer.flavor"),
     ];
     check_each(CLUSTER, BUILT, &cases);
+    let corrected = balancer("provider: ovn, flavor: small, availabilityZone: a");
+    check_each(CLUSTER, NEW, &[(on, &corrected, "")]);
+}
+
+#[test]
+fn server_groups_the_ipv6_subnet_and_the_virtual_ip() {
+    let group = "managedServerGroups: {worker: {policy: affinity}}";
+    let ipv6 = "managedIPv6Subnet: {cidr: 'fd00::/64'}";
+    let cases = [
+        ("", group, ""),
+        (group, "managedServerGroups: {controlPlane: {policy: affinity}}", ""),
+        (group, "managedServerGroups: null", "managedServerGroups.worker"),
+        (
+            group,
+            "managedServerGroups: {worker: {policy: anti-affinity}}",
+            "managedServerGroups.worker.policy",
+        ),
+        ("", ipv6, "managedIPv6Subnet"),
+        (ipv6, "managedIPv6Subnet: {cidr: 'fd01::/64'}", "managedIPv6Subnet.cidr"),
+        ("", "apiServer: {managedVirtualIP: {}}", "apiServer.managedVirtualIP"),
+        ("", "apiServer: {managedVirtualIP: {enabled: false}}", ""),
+    ];
+    check_each(CLUSTER, PROVISIONED, &cases);
 }
 
 #[test]
@@ -167,7 +192,7 @@ fn machines_and_servers() {
     check_each(MACHINE, NEW, &machine);
     let insecure = "ports: [{disablePortSecurity: true}]";
     let server = [
-        (port, pairs, "ports[0].allowedAddressPairs"),
+        (port, pairs, ""),
         (insecure, "ports: [{enablePortSecurity: false}]", ""),
         (insecure, port, "ports[0].disablePortSecurity"),
     ];

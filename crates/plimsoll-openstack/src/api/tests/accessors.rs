@@ -54,52 +54,11 @@ fn port_security_is_read_in_either_spelling() {
 
 #[test]
 fn unserved_fields_are_named_in_full() {
-    let all = "identityRef: {type: ClusterIdentity, name: a, cloudName: a}, trunk: true,
-        additionalBlockDevices: [{name: a, sizeGiB: 1, storage: {type: Local}}],
-        serverGroup: {id: a}, image: {filter: null, imageRef: {name: a}},
-        schedulerHintAdditionalProperties: [{name: a, value: {type: Bool, bool: true}}],
-        floatingIPPoolRef: {kind: a, name: a},
-        ports: [{}, {trunk: true, hostID: a, vnicType: direct, profile: {trustedVF: true},
-                     allowedAddressPairs: [{ipAddress: 10.0.0.1}], propagateUplinkStatus: false,
-                     valueSpecs: [{name: a, key: a, value: a}]}]";
-    let fields = [
-        "identityRef.type",
-        "trunk",
-        "additionalBlockDevices",
-        "serverGroup",
-        "schedulerHintAdditionalProperties",
-        "image.imageRef",
-        "floatingIPPoolRef",
-        "ports[1].trunk",
-        "ports[1].hostID",
-        "ports[1].vnicType",
-        "ports[1].profile",
-        "ports[1].allowedAddressPairs",
-        "ports[1].valueSpecs",
-        "ports[1].propagateUplinkStatus",
-    ];
+    let all = "identityRef: {type: ClusterIdentity, name: a, cloudName: a},
+        image: {filter: null, imageRef: {name: a}}, floatingIPPoolRef: {kind: a, name: a}";
+    let fields = ["identityRef.type", "image.imageRef", "floatingIPPoolRef"];
     let under = |prefix| fields.map(|field| format!("{prefix}.{field}"));
     assert_eq!(spec::<OpenStackServerSpec>(SERVER, all).unserved(), under("spec"));
     let machine = spec::<OpenStackMachineSpec>(MACHINE, all);
     assert_eq!(machine.unserved("spec.bastion.spec"), under("spec.bastion.spec"));
-
-    let tuned = cluster(
-        "apiServer: {managedLoadBalancer: {additionalPorts: [22],
-        allowedCIDRs: [10.0.0.0/8], monitor: {delay: 1}, provider: ovn, flavor: a}}",
-    );
-    let fields = ["additionalPorts", "allowedCIDRs", "monitor", "provider", "flavor"];
-    assert_eq!(
-        tuned.unserved(),
-        fields.map(|field| format!("spec.apiServer.managedLoadBalancer.{field}"))
-    );
-}
-
-#[test]
-fn values_without_effect_are_not_unserved() {
-    let idle = "trunk: false, ports: [{trunk: false, hostID: '', vnicType: normal, profile: {}}]";
-    assert!(spec::<OpenStackMachineSpec>(MACHINE, idle).unserved("spec").is_empty());
-    for balancer in ["monitor: {delay: 0}, provider: ''", "enabled: false, provider: ovn"] {
-        let patch = format!("apiServer: {{managedLoadBalancer: {{{balancer}}}}}");
-        assert!(cluster(&patch).unserved().is_empty(), "{balancer}");
-    }
 }

@@ -4,6 +4,16 @@ use plimsoll_lab::upstream::departures as departures_of;
 
 use super::*;
 
+const OUR_SPEC_FIELDS: [&str; 5] = [
+    "apiServer.managedVirtualIP",
+    "managedIPv6Subnet",
+    "managedSecurityGroups.enableIPv6Rules",
+    "managedServerGroups",
+    "workloadCleanup",
+];
+const OUR_STATUS_FIELDS: [&str; 4] =
+    ["apiServerManagedVirtualIP", "controlPlaneServerGroup", "pinnedSubnets", "workerServerGroup"];
+
 #[test]
 fn every_upstream_field_has_its_match() {
     let mut departures = Vec::new();
@@ -17,6 +27,14 @@ fn every_upstream_field_has_its_match() {
         "OpenStackCluster.status.apiServerManagedLoadBalancer.operatingStatus: only ours",
         "OpenStackClusterTemplate.spec.template.spec.apiServer.port: format",
     ];
+    let only_ours = ["OpenStackCluster.spec", "OpenStackClusterTemplate.spec.template.spec"]
+        .into_iter()
+        .flat_map(|spec| OUR_SPEC_FIELDS.map(|field| format!("{spec}.{field}")))
+        .chain(OUR_STATUS_FIELDS.map(|field| format!("OpenStackCluster.status.{field}")));
+    for field in only_ours.map(|field| format!("{field}: only ours")) {
+        assert!(departures.contains(&field), "{field}");
+        departures.retain(|departure| *departure != field);
+    }
     departures.sort();
     assert_eq!(departures, on_purpose);
 }

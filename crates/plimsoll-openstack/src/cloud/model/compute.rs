@@ -20,6 +20,9 @@ pub(crate) struct Metadata {
     pub plimsoll: Option<String>,
     /// Cinder sets it on a volume that was restored from a backup.
     pub src_backup_id: Option<String>,
+    /// The cluster name of the Cinder CSI driver that made a volume.
+    #[serde(rename = "cinder.csi.openstack.org/cluster")]
+    pub csi_cluster: Option<String>,
 }
 
 #[derive(Clone, Debug, Deserialize)]
@@ -89,6 +92,23 @@ impl Item for Server {
 }
 
 tagged!(Server);
+
+model!(ServerGroup { name: String, members: Vec<String> });
+
+impl Item for ServerGroup {
+    const COLLECTION: Collection = nova(&["os-server-groups"], "server_group", "server group");
+    const HAS_DETAIL_LIST: bool = false;
+    id_and_name!(name);
+
+    /// It has no description or metadata, so its name is the mark.
+    fn mark(&self) -> Option<&str> {
+        super::mark_in(&self.name)
+    }
+
+    fn seniority(&self) -> (bool, &str) {
+        (self.members.is_empty(), &self.id)
+    }
+}
 
 model!(Flavor { name: String });
 
@@ -167,7 +187,14 @@ impl Item for VolumeType {
     id_and_name!(name);
 }
 
-model!(Volume { name: String, status: String, created_at: String, metadata: Metadata });
+model!(Volume {
+    name: String,
+    description: String,
+    status: String,
+    size: i32,
+    created_at: String,
+    metadata: Metadata,
+});
 
 impl Item for Volume {
     const COLLECTION: Collection =

@@ -43,6 +43,7 @@ model!(LoadBalancer {
     provisioning_status: String,
     operating_status: String,
     provider: String,
+    flavor_id: String,
     vip_address: String,
     vip_port_id: String,
     vip_network_id: String,
@@ -57,6 +58,13 @@ impl Item for LoadBalancer {
     asynchronous!();
 }
 
+model!(BalancerFlavor { name: String, enabled: bool });
+
+impl Item for BalancerFlavor {
+    const COLLECTION: Collection = octavia(&["lbaas", "flavors"], "flavor", "load balancer flavor");
+    id_and_name!(name);
+}
+
 #[derive(Clone, Debug, Deserialize)]
 pub(crate) struct Link {
     pub id: String,
@@ -67,6 +75,7 @@ fn first(links: &[Link]) -> Option<&str> {
 }
 
 model!(Listener { name: String, protocol: String, protocol_port: u16,
+    allowed_cidrs: Vec<String>,
     tags: Vec<String>,
     provisioning_status: String,
     loadbalancers: Vec<Link>,
@@ -100,6 +109,10 @@ impl Item for Pool {
 
 model!(Monitor {
     name: String,
+    delay: i32,
+    timeout: i32,
+    max_retries: i32,
+    max_retries_down: i32,
     provisioning_status: String,
     pools: Vec<Link>,
 });

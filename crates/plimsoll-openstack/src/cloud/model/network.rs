@@ -1,6 +1,6 @@
 //! Neutron's kinds.
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use super::{described, id_and_name, model, tagged};
 use crate::client::Service;
@@ -69,6 +69,13 @@ impl Item for Router {
     described!();
 }
 
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct AddressPair {
+    pub ip_address: String,
+    pub mac_address: String,
+}
+
 model!(Port {
     name: String,
     description: String,
@@ -79,12 +86,31 @@ model!(Port {
     device_owner: String,
     fixed_ips: Vec<FixedIp>,
     security_groups: Vec<String>,
+    mac_address: String,
+    port_security_enabled: Option<bool>,
+    allowed_address_pairs: Vec<AddressPair>,
 });
 
 impl Item for Port {
     const COLLECTION: Collection = neutron(&["ports"], "port", "port");
     id_and_name!(name);
     described!();
+}
+
+#[derive(Clone, Debug, Deserialize)]
+pub(crate) struct Subport {
+    pub port_id: String,
+}
+
+model!(Trunk { name: String, tags: Vec<String>, port_id: String, sub_ports: Vec<Subport> });
+
+impl Item for Trunk {
+    const COLLECTION: Collection = neutron(&["trunks"], "trunk", "trunk");
+    id_and_name!(name);
+
+    fn parent(&self) -> Option<&str> {
+        Some(&self.port_id)
+    }
 }
 
 model!(Rule {
@@ -139,4 +165,4 @@ impl Item for FloatingIp {
     }
 }
 
-tagged!(Network, Subnet, Router, Port, SecurityGroup, FloatingIp);
+tagged!(Network, Subnet, Router, Port, Trunk, SecurityGroup, FloatingIp);

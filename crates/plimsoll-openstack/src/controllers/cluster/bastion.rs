@@ -40,6 +40,11 @@ fn server_of<'a>(shared: &'a Shared, cx: &Context<Clusters>) -> OwnedServer<'a, 
     }
 }
 
+/// The cluster with the status that this pass has arrived at.
+fn as_seen(cx: &Context<Clusters>) -> OpenStackCluster {
+    OpenStackCluster { status: Some(cx.status.clone()), ..(*cx.object).clone() }
+}
+
 impl<'a> Bastion<'a> {
     pub(super) fn new(
         shared: &'a Shared,
@@ -103,7 +108,7 @@ impl<'a> Bastion<'a> {
         if let Some(failure) = not_served(&spec.unserved(FIELD)) {
             return Err(failure.into());
         }
-        let cluster = OpenStackCluster { status: Some(cx.status.clone()), ..(*cx.object).clone() };
+        let cluster = as_seen(cx);
         let group = cx.status.bastion_security_group.as_ref();
         let mut derived = owned_server::derive(&spec, &cluster, group).ok_or(Outcome::Blocked)?;
         derived.availability_zone.clone_from(&wanted.availability_zone);
@@ -151,8 +156,9 @@ impl<'a> Bastion<'a> {
 
     /// Resolves a spec, and reports what is wrong with it.
     async fn can_boot(&self, cx: &mut Context<Clusters>, spec: &OpenStackServerSpec) -> bool {
+        let spec = owned_server::pinned(spec, &as_seen(cx));
         let (mut graph, mut trial) = (Graph::default(), Pass::new(Intent::Apply, 0, false));
-        Lookups::add_thoroughly(&mut graph, BASTION, FIELD, spec);
+        Lookups::add_thoroughly(&mut graph, BASTION, FIELD, &spec);
         graph.run(self.cloud, &mut trial).await;
         trial.steps().iter().for_each(|(_, outcome)| cx.pass.report(BASTION, outcome.clone()));
         trial.is_done()
@@ -221,13 +227,16 @@ impl<'a> Bastion<'a> {
                 graph.run(self.cloud, &mut cx.pass).await;
             }
         }
-        let mut floating_ip = cx.status.bastion.take().and_then(|old| old.floating_ip);
+        let BastionStatus { mut floating_ip, ip, id, .. } =
+            cx.status.bastion.take().unwrap_or_default();
+        // Our predecessor's servers do not report their addresses.
+        let known_ip = ip.filter(|_| id == seen.instance_id);
         address.record(&mut floating_ip, |it| it.address.clone());
         cx.status.bastion = Some(BastionStatus {
             id: seen.instance_id,
             name: Some(server.name_any()),
             state: seen.instance_state,
-            ip: port.and_then(|(_, fixed)| fixed.ip_address.clone()),
+            ip: port.and_then(|(_, fixed)| fixed.ip_address.clone()).or(known_ip),
             ssh_key_name: Some(server.spec.ssh_key_name.clone()).filter(|key| !key.is_empty()),
             floating_ip,
             ..BastionStatus::default()

@@ -1,104 +1,33 @@
-//! The API endpoint: a load balancer, a floating IP, a fixed IP or the user's own.
+//! The API endpoint: a load balancer, a virtual IP, a floating IP, a fixed IP or the user's own.
 
 use std::net::IpAddr;
 
-use kube::Resource as _;
 use plimsoll_core::Failure;
-use plimsoll_core::graph::{Handle, Resource, Want};
+use plimsoll_core::graph::{Handle, Want};
 use plimsoll_kube::cluster_api::Cluster;
 use plimsoll_kube::{Context, Stopped};
 use serde_json::json;
 
+use super::address::{Address, given_host};
 use super::{Clusters, Site, network};
-use crate::api::{LoadBalancerStatus, OpenStackClusterSpec, non_empty};
-use crate::client::reason;
-use crate::cloud::{FloatingIp, LoadBalancer, Reader};
-use crate::controllers::annotations::{self, API_ADDRESS, BORROWED};
+use crate::api::{LoadBalancerStatus, ManagedLoadBalancer, VirtualIpStatus, non_empty};
+use crate::cloud::{FloatingIp, LoadBalancer, Port, Provisioned};
+use crate::controllers::annotations::{API_ADDRESS, BORROWED};
 use crate::controllers::parts::ENDPOINT;
-use crate::resources::address::{self, Allocated, Attachment, Named};
-use crate::resources::load_balancer::{Balancer, Frontend, Pieces};
+use crate::resources::address::Attachment;
+use crate::resources::load_balancer::{Balancer, NewFlavor};
 use crate::resources::lookup::Lookup;
 use crate::resources::network::{ExistingNetwork, LayoutNodes, PrimarySubnet};
+use crate::resources::virtual_ip::VirtualIp;
 use crate::resources::{Graph, Owned};
-use crate::text::sorted;
-
-fn given_host(spec: &OpenStackClusterSpec) -> Option<&str> {
-    non_empty(&spec.control_plane_endpoint.as_ref()?.host)
-}
-
-/// Whose the API's floating IP is.
-pub(super) enum Address<'a> {
-    NotNeeded,
-    Ours(Allocated<'a>),
-    Users(Named<'a>),
-}
-
-impl<'a> Address<'a> {
-    pub(super) async fn decide(
-        site: &'a Site,
-        cloud: &Reader,
-        external: Option<String>,
-    ) -> Result<Self, Failure> {
-        let (spec, host) = (site.spec(), given_host(site.spec()));
-        let noted = annotations::get(site.object.meta(), API_ADDRESS);
-        let balancers = site
-            .recorded
-            .api_server_managed_load_balancer
-            .as_ref()
-            .and_then(|it| non_empty(&it.ip));
-        let users = |address| Self::Users(Named { address, external_network: external.clone() });
-        let ours = Allocated {
-            claim: site.owner.claim(
-                "api-address",
-                balancers.or(host).unwrap_or_default(),
-                noted.filter(|it| *it != BORROWED),
-            ),
-            predecessors_description: &site.predecessors_description,
-            port: None,
-            named: spec.api_floating_ip(),
-            published: noted.is_some() || (balancers.is_some() && site.recorded.provisioned()),
-            external_network: external.clone(),
-            purpose: "for the API server",
-            tags: &site.neutron_tags,
-        };
-        let routed_by_others = host.is_some() && spec.load_balancer().is_none() && !ours.published;
-        // A host that is a DNS name does not say which address it leads to.
-        let known = balancers.or(host).filter(|address| address.parse::<IpAddr>().is_ok());
-        if !spec.floating_ip_enabled() || (!site.routed && (site.deleting || routed_by_others)) {
-            return Ok(Self::NotNeeded);
-        } else if !site.routed {
-            let message =
-                "Neutron has no floating IPs; set spec.apiServer.enableFloatingIP to false";
-            return Err(Failure::permanent(reason::SERVICE_NOT_OFFERED, message));
-        } else if site.deleting {
-            return Ok(Self::Ours(ours));
-        } else if let Some(named) =
-            spec.api_floating_ip().or(known.filter(|_| noted == Some(BORROWED)))
-        {
-            return Ok(users(named));
-        } else if ours.observe(cloud).await?.is_some() {
-            return Ok(Self::Ours(ours));
-        }
-
-        if let Some(known) = known {
-            let in_project = match site.recorded.provisioned() {
-                true => address::by_address(cloud, known).await?.is_some(),
-                false => !cloud.look_for::<FloatingIp>(known).await?.is_empty(),
-            };
-            if in_project {
-                return Ok(users(known));
-            }
-        }
-        Ok(if routed_by_others { Self::NotNeeded } else { Self::Ours(ours) })
-    }
-}
+use crate::text::{range, sorted};
 
 pub(super) struct Nodes {
     address: Handle<Owned<FloatingIp>>,
     address_is_ours: bool,
     balancer: Handle<Owned<LoadBalancer>>,
     balancer_network: LayoutNodes,
-    frontend: Handle<Pieces>,
+    virtual_ip: Handle<Owned<Port>>,
 }
 
 impl Nodes {
@@ -108,7 +37,7 @@ impl Nodes {
         network: &network::Nodes,
         address: Address<'a>,
     ) -> Self {
-        let (spec, tags) = (site.spec(), &site.octavia_tags);
+        let spec = site.spec();
         let (floats, address_is_ours) =
             (!matches!(address, Address::NotNeeded), matches!(address, Address::Ours(_)));
         let address = match address {
@@ -122,11 +51,47 @@ impl Nodes {
             address,
             address_is_ours,
             balancer: Handle::default(),
-            frontend: Handle::default(),
+            virtual_ip: Handle::default(),
             balancer_network: network.layout.clone(),
         };
-        let Some(wanted) = spec.load_balancer() else { return nodes };
+        let published_vip =
+            given_host(spec).filter(|host| !floats && host.parse::<IpAddr>().is_ok());
+        let vip = spec.api_fixed_ip().or(published_vip);
+        if let Some(wanted) = spec.load_balancer() {
+            nodes.add_balancer(graph, site, network, wanted, vip);
+        } else if spec.has_virtual_ip() {
+            let recorded = site.recorded.api_server_managed_virtual_ip.as_ref();
+            let name = format!("{}-vip", site.balancer.name);
+            let port = VirtualIp {
+                claim: site.owner.claim("virtual-ip", name, recorded.map(|it| &*it.port_id)),
+                subnet: network.primary_subnet.clone(),
+                address: recorded.map(|it| it.internal_ip.as_str()).or(vip),
+                tags: &site.neutron_tags,
+            };
+            let parents = [&network.usable[..], &[port.subnet.id()]].concat();
+            nodes.virtual_ip = graph.add(ENDPOINT, Want::Present, &parents, port);
+        }
+        if floats && spec.has_api_port() && !site.deleting {
+            let (balancer, virtual_ip) = (nodes.balancer.clone(), nodes.virtual_ip.clone());
+            let parents = [balancer.id(), virtual_ip.id(), nodes.address.id()];
+            let port = move || match virtual_ip.found() {
+                Some(port) => Ok(port.id.clone()),
+                None => Ok(balancer.require()?.vip_port_id.clone()),
+            };
+            let attachment = Attachment { address: nodes.address.clone(), port };
+            graph.add(ENDPOINT, Want::Present, &parents, attachment);
+        }
+        nodes
+    }
 
+    fn add_balancer<'a>(
+        &mut self,
+        graph: &mut Graph<'a>,
+        site: &'a Site,
+        network: &network::Nodes,
+        wanted: &'a ManagedLoadBalancer,
+        vip: Option<&'a str>,
+    ) {
         let recorded = site.recorded.api_server_managed_load_balancer.as_ref();
         let mut subnet = network.primary_subnet.clone();
         if wanted.network.is_some() || !wanted.subnets.is_empty() {
@@ -138,59 +103,70 @@ impl Nodes {
             };
             // It may name the cluster's own network, which must exist first.
             let layout = LayoutNodes::Existing(existing.add_to(graph, ENDPOINT, &network.usable));
-            subnet = PrimarySubnet { param: None, layout: layout.clone() }.add_to(
+            subnet = PrimarySubnet { choice: None, layout: layout.clone() }.add_to(
                 graph,
                 ENDPOINT,
                 &[layout.id()],
             );
-            nodes.balancer_network = layout;
+            self.balancer_network = layout;
         }
-        let published_vip =
-            given_host(spec).filter(|host| !floats && host.parse::<IpAddr>().is_ok());
-        let parents = [&network.usable[..], &[subnet.id()]].concat();
+        let flavor = non_empty(&wanted.flavor)
+            .map(|name| NewFlavor { balancer: &site.balancer, name }.add_to(graph, ENDPOINT, &[]));
+        let flavor = flavor.unwrap_or_default();
+        let parents = [&network.usable[..], &[subnet.id(), flavor.id()]].concat();
         let balancer = Balancer {
             claim: &site.balancer,
             subnet,
-            address: recorded
-                .and_then(|it| non_empty(&it.internal_ip))
-                .or(spec.api_fixed_ip())
-                .or(published_vip),
+            address: recorded.and_then(|it| non_empty(&it.internal_ip)).or(vip),
             zone: non_empty(&wanted.availability_zone),
-            tags,
+            provider: non_empty(&wanted.provider),
+            flavor,
+            tags: &site.octavia_tags,
             deleting: site.deleting,
         };
-        let balancer = graph.add(ENDPOINT, Want::Present, &parents, balancer);
-        nodes.balancer = balancer.clone();
-        if !site.deleting {
-            let parents = [balancer.id(), nodes.address.id()];
-            nodes.frontend = graph.add(
-                ENDPOINT,
-                Want::Present,
-                &parents[..1],
-                Frontend { balancer: balancer.clone(), port: spec.api_port(), tags },
-            );
-            if floats {
-                let port = move || Ok(balancer.require()?.vip_port_id.clone());
-                graph.add(
-                    ENDPOINT,
-                    Want::Present,
-                    &parents,
-                    Attachment { address: nodes.address.clone(), port },
-                );
-            }
-        }
-        nodes
+        self.balancer = graph.add(ENDPOINT, Want::Present, &parents, balancer);
     }
 
-    /// A load balancer or an address that has gone stays on record: its successor needs the same VIP.
-    pub(super) fn record(&self, cx: &mut Context<Clusters>) {
-        let Some(balancer) = self.balancer.found() else { return };
+    /// The load balancer, if it is in a state to have ports.
+    pub(super) fn balancer(&self) -> Option<Owned<LoadBalancer>> {
+        self.balancer.found().filter(|it| ["ACTIVE", "PENDING_UPDATE"].contains(&it.state()))
+    }
+
+    /// The API's address on its own network. A port on a dual-stack one has a second.
+    fn vip(&self, site: &Site) -> Option<String> {
+        let port = self.virtual_ip.found();
+        let addresses = port.iter().flat_map(|port| &port.fixed_ips).map(|it| &it.ip_address);
+        let chosen = site.spec().api_fixed_ip().or(given_host(site.spec())).and_then(range);
+        let address = addresses.min_by_key(|it| (range(it) != chosen, it.contains(':')));
+        address.cloned().or(self.balancer.found().map(|it| it.vip_address.clone()))
+    }
+
+    /// What has gone stays on record: its successor needs the same addresses.
+    pub(super) fn record(&self, cx: &mut Context<Clusters>, site: &Site) {
+        let Some(vip) = self.vip(site) else { return };
+        if site.spec().api_fixed_ip().is_some_and(|it| !vip.is_empty() && range(it) != range(&vip))
+        {
+            cx.pass.note(ENDPOINT, format!("spec.apiServer.fixedIP has no effect beside {vip}"));
+        }
+        let floating_ip = self.address.found().map(|it| it.address.clone());
+        if let Some(port) = self.virtual_ip.found() {
+            let old = cx.status.api_server_managed_virtual_ip.take().unwrap_or_default();
+            cx.status.api_server_managed_virtual_ip = Some(VirtualIpStatus {
+                port_id: port.id.clone(),
+                internal_ip: vip,
+                ip: floating_ip.clone().or(old.ip),
+            });
+        }
+        let Some((balancer, wanted)) = self.balancer.found().zip(site.spec().load_balancer())
+        else {
+            return;
+        };
         let old = cx.status.api_server_managed_load_balancer.take().unwrap_or_default();
         let given = |text: &String| Some(text.clone()).filter(|text| !text.is_empty());
         cx.status.api_server_managed_load_balancer = Some(LoadBalancerStatus {
             id: balancer.id.clone(),
             name: balancer.name.clone(),
-            ip: self.address.found().map(|it| it.address.clone()).or(old.ip),
+            ip: floating_ip.or(old.ip),
             internal_ip: given(&balancer.vip_address).or(old.internal_ip),
             operating_status: given(&balancer.operating_status),
             load_balancer_network: self
@@ -201,11 +177,13 @@ impl Nodes {
             tags: sorted(&balancer.tags),
             ..old
         });
-        if self.frontend.found().is_some_and(|pieces| pieces.unmonitored) {
-            cx.pass.note(
-                ENDPOINT,
-                "its provider has no health monitors, so a failed machine stays in the pool",
-            );
+        // Our predecessor falls back on Octavia's defaults when it finds no match.
+        if non_empty(&wanted.provider).is_some_and(|it| it != balancer.provider) {
+            let remark = format!("its provider is {}, and not the spec's", balancer.provider);
+            cx.pass.note(ENDPOINT, remark);
+        }
+        if non_empty(&wanted.flavor).is_some() && balancer.flavor_id.is_empty() {
+            cx.pass.note(ENDPOINT, "it was made without the spec's flavor");
         }
         // It depends on the machines, which wait for the cluster, so it cannot be waited for.
         let health = &balancer.operating_status;
@@ -224,7 +202,7 @@ impl Nodes {
         if !cx.pass.is_done_with(ENDPOINT) {
             return Ok(());
         }
-        let (spec, address, balancer) = (site.spec(), self.address.found(), self.balancer.found());
+        let (spec, address, vip) = (site.spec(), self.address.found(), self.vip(site));
         if let Some(address) = &address {
             let noted = if self.address_is_ours { &address.id } else { BORROWED };
             cx.claim(&[(API_ADDRESS, Some(noted.into()))]).await?;
@@ -234,7 +212,7 @@ impl Nodes {
         }
         let host = given_host(spec)
             .or(address.as_ref().map(|it| it.address.as_str()))
-            .or(balancer.as_ref().map(|it| it.vip_address.as_str()))
+            .or(vip.as_deref())
             .or(spec.api_fixed_ip());
         let Some((host, port)) = host.map(|host| (host, spec.api_port())).or(cluster.endpoint())
         else {

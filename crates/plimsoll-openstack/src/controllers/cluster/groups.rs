@@ -5,7 +5,7 @@ use plimsoll_core::{Failure, Impact};
 use plimsoll_kube::Context;
 
 use super::{Clusters, Site, network};
-use crate::api::{ManagedGroup, OpenStackClusterStatus, SecurityGroupStatus};
+use crate::api::{ManagedGroup, SecurityGroupStatus};
 use crate::cloud::SecurityGroup;
 use crate::controllers::parts::{BASTION, GROUPS};
 use crate::resources::rules::rule_naming_bastion;
@@ -90,7 +90,15 @@ impl Nodes {
         Self { control_plane, worker }
     }
 
-    pub(super) fn record(&self, status: &mut OpenStackClusterStatus) {
+    pub(super) fn record(&self, cx: &mut Context<Clusters>) {
+        let (spec, status) = (&cx.object.spec, &mut cx.status);
+        let mut subnets = status.network.iter().flat_map(|network| &network.subnets);
+        let undecided =
+            spec.managed_security_groups.iter().any(|it| it.enable_ipv6_rules.is_none());
+        if undecided && !spec.has_ipv6_rules() && subnets.any(|it| it.cidr.contains(':')) {
+            cx.pass
+                .note(GROUPS, "the default rules let in no IPv6, unless enableIPv6Rules is true");
+        }
         self.control_plane.record(&mut status.control_plane_security_group, |it| describe(&it));
         self.worker.record(&mut status.worker_security_group, |it| describe(&it));
     }

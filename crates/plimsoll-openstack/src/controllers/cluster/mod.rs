@@ -1,10 +1,14 @@
 //! OpenStackCluster: network, security groups, API endpoint, failure domains and bastion.
 
+mod address;
 mod bastion;
 mod endpoint;
+mod frontends;
 mod groups;
 mod network;
+mod server_groups;
 mod site;
+mod workloads;
 mod zones;
 
 use std::sync::Arc;
@@ -18,7 +22,7 @@ use plimsoll_kube::{Context, Gate, Inputs, Key, Reconciler, Stopped, conditions}
 use super::access::{Access, not_served};
 use super::parts::{
     BASTION, CLOUD, CREDENTIALS, ENDPOINT, EXTERNAL_NETWORK, GROUPS, MACHINES, NETWORK, OWNER,
-    ROUTER, SPEC, ZONES,
+    ROUTER, SERVER_GROUPS, SPEC, WORKLOADS, ZONES,
 };
 use super::{Shared, annotations};
 use crate::api::{Initialization, OpenStackCluster, OpenStackClusterSpec, OpenStackClusterStatus};
@@ -43,12 +47,14 @@ impl Reconciler for Clusters {
         CREDENTIALS,
         CLOUD,
         MACHINES,
+        WORKLOADS,
         EXTERNAL_NETWORK,
         NETWORK,
         ROUTER,
         GROUPS,
         ENDPOINT,
         ZONES,
+        SERVER_GROUPS,
         BASTION,
     ];
 
@@ -140,6 +146,9 @@ impl Clusters {
         if site.deleting && !cx.pass.is_done() {
             return Ok(());
         }
+        if site.deleting {
+            workloads::remove(cx, &site, cloud).await;
+        }
         let mut graph = Graph::default();
         let external = network::add_external(&mut graph, &site);
         let zones = zones::add(&mut graph);
@@ -148,29 +157,32 @@ impl Clusters {
         zones::record(cx, &zones);
         bastion_group.record(&mut cx.status.bastion_security_group, |it| groups::describe(&it));
         let external = network::record_external(cx, &site, &external)?;
-        let address = endpoint::Address::decide(&site, &cloud.reader, external.clone()).await;
+        let address = address::Address::decide(&site, &cloud.reader, external.clone()).await;
         let address = cx.require(ENDPOINT.without_condition(), address)?;
 
         let mut graph = Graph::default();
         let network = network::Nodes::add(&mut graph, &site, external.clone());
         let groups = groups::Nodes::add(&mut graph, &site, &network, cx);
         let endpoint = endpoint::Nodes::add(&mut graph, &site, &network, address);
+        let server_groups = server_groups::Nodes::add(&mut graph, &site);
         graph.run(cloud, &mut cx.pass).await;
         let Some(cluster) = cluster else { return Ok(()) };
-        network.record(&mut cx.status);
-        groups.record(&mut cx.status);
-        endpoint.record(cx);
-        endpoint.publish(cx, &site, cluster).await?;
+        network.record(&site, &mut cx.status);
+        groups.record(cx);
+        server_groups.record(&mut cx.status);
+        endpoint.record(cx, &site);
         bastion.converge(cx, external).await;
-        Ok(())
+        if let Some(balancer) = endpoint.balancer() {
+            frontends::converge(cx, &site, cloud, &balancer).await;
+        }
+        endpoint.publish(cx, &site, cluster).await
     }
 }
 
-/// Reports the fields that cannot take effect. Nothing is built around one that is not served:
-/// without its `allowedCIDRs`, say, the API would be open to all.
+/// Reports the fields that cannot take effect. Nothing is built around one that is not served.
 fn check_spec(cx: &mut Context<Clusters>, spec: &OpenStackClusterSpec) -> Result<(), Stopped> {
     let managed = !spec.managed_subnets.is_empty();
-    let fixed_ip_unused = spec.load_balancer().is_none() && spec.floating_ip_enabled();
+    let fixed_ip_unused = !spec.has_api_port() && spec.floating_ip_enabled();
     let own_port = spec.api_server.as_ref().and_then(|api| api.port).filter(|port| *port != 0);
     let other_host =
         spec.endpoint().is_some_and(|(host, _)| spec.api_fixed_ip().is_some_and(|ip| ip != host));
@@ -181,7 +193,7 @@ fn check_spec(cx: &mut Context<Clusters>, spec: &OpenStackClusterSpec) -> Result
             "beside the endpoint's own port",
         ),
         (
-            other_host && spec.load_balancer().is_none() && !fixed_ip_unused,
+            other_host && !spec.has_api_port() && !fixed_ip_unused,
             "spec.apiServer.fixedIP",
             "beside the endpoint's own host",
         ),

@@ -8,14 +8,15 @@ use plimsoll_kube::{Context, Stopped};
 
 use super::{Clusters, Site};
 use crate::api::{
-    ExternalNetworkStatus, NetworkStatus, OpenStackClusterStatus, RouterStatus, SubnetStatus,
-    non_empty,
+    ExternalIp, ExternalNetworkStatus, NetworkStatus, OpenStackClusterStatus, PinnedSubnet,
+    RouterStatus, SubnetParam, SubnetStatus, non_empty,
 };
 use crate::cloud::{Network, Router, Subnet};
 use crate::controllers::parts::{EXTERNAL_NETWORK, NETWORK, ROUTER, SPEC};
 use crate::resources::lookup::{ExternalNetwork, Lookup, Reference};
 use crate::resources::network::{
     ExistingNetwork, Layout, LayoutNodes, ManagedNetwork, ManagedSubnet, Occupants, PrimarySubnet,
+    SubnetChoice,
 };
 use crate::resources::router::{Interface, ManagedRouter, RouterChoice};
 use crate::resources::{Graph, Owned};
@@ -64,6 +65,8 @@ pub(super) struct Nodes {
     pub usable: Vec<NodeId>,
     ours: Handle<Owned<Router>>,
     users: Handle<Arc<Router>>,
+    /// The subnets of `managedRouter.externalIPs`.
+    gateway_subnets: Vec<Handle<Arc<Subnet>>>,
 }
 
 impl Nodes {
@@ -74,7 +77,8 @@ impl Nodes {
             Some(Reference::new("spec.router", spec.router.as_ref()?).pinned_to(recorded_router))
         };
         let users = users_router().map(|it| it.add_to(graph, ROUTER, &[])).unwrap_or_default();
-        let (mut ours, mut usable) = (Handle::default(), Vec::new());
+        let (mut ours, mut usable, mut gateway_subnets) =
+            (Handle::default(), Vec::new(), Vec::new());
 
         let layout = if let Some(wanted) = spec.managed_subnets.first() {
             let network = ManagedNetwork {
@@ -83,25 +87,33 @@ impl Nodes {
                 tags,
             };
             let network = graph.add(NETWORK, Want::Present, &[], network);
-            let subnet = ManagedSubnet { claims, spec: wanted, network: network.clone(), tags };
-            let subnet = graph.add(NETWORK, Want::Present, &[network.id()], subnet);
+            let ipv6 = spec.managed_ipv6_subnet.as_ref();
+            let ipv6 = ipv6.map(|it| (&site.ipv6_subnet, &it.subnet, Some(it.address_mode)));
+            let (mut subnets, mut last) = (Vec::new(), network.id());
+            for (claims, spec, address_mode) in [(claims, wanted, None)].into_iter().chain(ipv6) {
+                let subnet =
+                    ManagedSubnet { claims, spec, address_mode, network: network.clone(), tags };
+                let subnet = graph.add(NETWORK, Want::Present, &[last], subnet);
+                last = subnet.id();
+                subnets.push((claims, subnet));
+            }
             let occupants = |routers_count| Occupants { network: &claims.network, routers_count };
             usable.push(match site.deleting {
-                true => graph.add(NETWORK, Want::Absent, &[subnet.id()], occupants(true)).id(),
-                false => subnet.id(),
+                true => graph.add(NETWORK, Want::Absent, &[last], occupants(true)).id(),
+                false => last,
             });
-            let attachment = match users_router() {
-                Some(reference) => Some((
-                    ROUTER.without_condition(),
-                    RouterChoice::Users { reference, recorded: recorded_router },
-                )),
-                None if external.is_some() || (site.deleting && site.routed) => {
-                    ours = add_router(graph, site, external);
-                    Some((ROUTER, RouterChoice::Ours(&site.router)))
-                }
-                None => None,
-            };
-            if let Some((part, choice)) = attachment {
+            let is_routed = external.is_some() || (site.deleting && site.routed);
+            if is_routed && spec.router.is_none() {
+                (ours, gateway_subnets) = add_router(graph, site, external);
+            }
+            for (claims, subnet) in subnets.iter().filter(|_| is_routed || spec.router.is_some()) {
+                let (part, choice) = match users_router() {
+                    Some(reference) => (
+                        ROUTER.without_condition(),
+                        RouterChoice::Users { reference, recorded: recorded_router },
+                    ),
+                    None => (ROUTER, RouterChoice::Ours(&site.router)),
+                };
                 let interface = Interface {
                     claims,
                     choice,
@@ -115,19 +127,37 @@ impl Nodes {
                 // Others keep their way out for as long as they are on the network.
                 usable.push(graph.add(NETWORK, Want::Absent, &usable, occupants(false)).id());
             }
-            LayoutNodes::Managed(network, subnet)
+            LayoutNodes::Managed(network, subnets.into_iter().map(|(_, node)| node).collect())
         } else {
             let (network, recorded) = (spec.network.as_ref(), site.recorded.network.as_ref());
             let existing =
                 ExistingNetwork { field: "spec", network, subnets: &spec.subnets, recorded };
             LayoutNodes::Existing(existing.add_to(graph, NETWORK, &[]))
         };
-        let primary = PrimarySubnet { param: spec.primary_subnet.as_ref(), layout: layout.clone() };
+        let choice = spec.primary_subnet.as_ref().map(|param| SubnetChoice {
+            field: "spec.primarySubnet".into(),
+            param,
+            recorded: &site.recorded,
+            network: None,
+        });
+        let primary = PrimarySubnet { choice, layout: layout.clone() };
         let primary_subnet = primary.add_to(graph, NETWORK, &[layout.id()]);
-        Self { layout, primary_subnet, usable, ours, users }
+        Self { layout, primary_subnet, usable, ours, users, gateway_subnets }
     }
 
-    pub(super) fn record(&self, status: &mut OpenStackClusterStatus) {
+    fn pins(&self, site: &Site) -> Vec<PinnedSubnet> {
+        let primary = site.spec().primary_subnet.iter().zip([&self.primary_subnet]);
+        let gateway = external_ips(site).map(|ip| &ip.subnet).zip(&self.gateway_subnets);
+        let pin = |(param, subnet): (&SubnetParam, &Handle<Arc<Subnet>>)| {
+            let old = || site.recorded.pins_of(param).next().map(String::from);
+            let id = subnet.found().map(|it| it.id.clone()).or_else(old)?;
+            Some(PinnedSubnet { filter: param.filter.clone()?, id })
+        };
+        primary.chain(gateway).filter_map(pin).collect()
+    }
+
+    pub(super) fn record(&self, site: &Site, status: &mut OpenStackClusterStatus) {
+        status.pinned_subnets = self.pins(site);
         if let Ok(layout) = self.layout.require() {
             status.network = Some(describe(&layout));
         }
@@ -149,26 +179,35 @@ impl Nodes {
     }
 }
 
+fn external_ips(site: &Site) -> impl Iterator<Item = &ExternalIp> {
+    site.spec().managed_router.iter().flat_map(|router| &router.external_ips)
+}
+
+/// Returns the router, and the subnets of its external addresses.
 fn add_router<'a>(
     graph: &mut Graph<'a>,
     site: &'a Site,
     external: Option<String>,
-) -> Handle<Owned<Router>> {
-    let wanted = site.spec().managed_router.iter().flat_map(|router| &router.external_ips);
-    let mut external_ips = Vec::new();
-    for (index, ip) in wanted.enumerate() {
-        let subnet =
-            Reference::new(format!("spec.managedRouter.externalIPs[{index}].subnet"), &ip.subnet);
-        external_ips.push((subnet.add_to(graph, ROUTER, &[]), non_empty(&ip.fixed_ip)));
+) -> (Handle<Owned<Router>>, Vec<Handle<Arc<Subnet>>>) {
+    let mut subnets = Vec::new();
+    for (index, ip) in external_ips(site).enumerate() {
+        let subnet = SubnetChoice {
+            field: format!("spec.managedRouter.externalIPs[{index}].subnet"),
+            param: &ip.subnet,
+            recorded: &site.recorded,
+            network: external.clone(),
+        };
+        subnets.push(subnet.add_to(graph, ROUTER, &[]));
     }
-    let parents: Vec<_> = external_ips.iter().map(|(subnet, _)| subnet.id()).collect();
+    let parents: Vec<_> = subnets.iter().map(Handle::id).collect();
+    let addresses = external_ips(site).map(|ip| non_empty(&ip.fixed_ip));
     let router = ManagedRouter {
         claim: &site.router,
         external_network: external,
-        external_ips,
+        external_ips: subnets.iter().cloned().zip(addresses).collect(),
         tags: &site.neutron_tags,
     };
-    graph.add(ROUTER, Want::Present, &parents, router)
+    (graph.add(ROUTER, Want::Present, &parents, router), subnets)
 }
 
 pub(super) fn describe(Layout { network, subnets }: &Layout) -> NetworkStatus {

@@ -22,6 +22,7 @@ pub(super) struct Site {
     pub cluster: String,
     pub owner: Owner,
     pub network: SubnetClaim,
+    pub ipv6_subnet: SubnetClaim,
     pub router: Claim,
     pub balancer: Claim,
     pub predecessors_description: String,
@@ -54,10 +55,17 @@ impl Site {
         let (key, recorded) = (Key::of(object.meta()), object.status.clone().unwrap_or_default());
         let (owner, cluster, full) =
             (Owner::new(&key, deleting), cluster_name(&object), full_name(&object));
-        let name = format!("k8s-clusterapi-cluster-{full}");
+        let network_name = format!("k8s-clusterapi-cluster-{full}");
 
         let network = recorded.network.as_ref();
-        let subnet = network.and_then(|it| it.subnets.first());
+        let subnet = |index: usize, role, name: &str| SubnetClaim {
+            network: owner.claim("network", &network_name, network.map(|it| &*it.id)),
+            subnet: owner.claim(
+                role,
+                name,
+                network.and_then(|it| Some(&*it.subnets.get(index)?.id)),
+            ),
+        };
         let balancer = recorded.api_server_managed_load_balancer.as_ref();
         let groups = [
             ("controlplane", &recorded.control_plane_security_group),
@@ -65,11 +73,13 @@ impl Site {
             ("bastion", &recorded.bastion_security_group),
         ];
         Self {
-            network: SubnetClaim {
-                network: owner.claim("network", &name, network.map(|it| &*it.id)),
-                subnet: owner.claim("subnet", &name, subnet.map(|it| &*it.id)),
-            },
-            router: owner.claim("router", &name, recorded.router.as_ref().map(|it| &*it.id)),
+            network: subnet(0, "subnet", &network_name),
+            ipv6_subnet: subnet(1, "subnet-ipv6", &format!("{network_name}-ipv6")),
+            router: owner.claim(
+                "router",
+                &network_name,
+                recorded.router.as_ref().map(|it| &*it.id),
+            ),
             balancer: owner.claim(
                 "load-balancer",
                 balancer_name(&object),

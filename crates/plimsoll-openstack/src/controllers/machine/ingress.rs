@@ -1,5 +1,5 @@
-//! How the API's traffic reaches a control plane machine: as a pool member, or by its turn at
-//! the floating IP.
+//! How the API's traffic reaches a control plane machine: as a pool member, by its right to the
+//! virtual IP, or by its turn at the floating IP.
 
 use std::time::Duration;
 
@@ -9,7 +9,7 @@ use plimsoll_core::{Failure, Outcome, Part, Wait};
 use plimsoll_kube::{Context, Key, cluster_api};
 
 use super::Machines;
-use crate::api::{Address, OpenStackCluster, OpenStackServer};
+use crate::api::{Address, AddressPair, OpenStackCluster, OpenStackServer};
 use crate::controllers::Shared;
 use crate::controllers::access::Access;
 use crate::controllers::cluster::balancer_name;
@@ -17,6 +17,7 @@ use crate::controllers::owned_server::{MainPort, main_port};
 use crate::controllers::parts::{JOINED, JOINING};
 use crate::resources::address::{self, Turn};
 use crate::resources::member::{Backend, Membership};
+use crate::resources::pairs::Pairs;
 use crate::resources::{Graph, Tags};
 
 /// How often a machine without the address checks whether its holder has let go. It costs no call.
@@ -52,13 +53,14 @@ impl Ingress<'_> {
         let spec = &self.cluster.spec;
         let host = spec.api_floating_ip().or(spec.endpoint().map(|(host, _)| host));
         let address = host.filter(|_| spec.floating_ip_enabled());
-        if spec.load_balancer().is_none() && address.is_none() {
+        if !spec.has_api_port() && address.is_none() {
             return Ok(());
         }
         // The endpoint is the cluster's, whatever credentials the machine has.
         let access =
             Access::on_behalf_of(self.cluster.meta(), self.shared, cx, &spec.identity_ref).await?;
-        let result = match address.filter(|_| spec.load_balancer().is_none()) {
+        let result = match address.filter(|_| !spec.has_api_port()) {
+            None if spec.has_virtual_ip() => self.share_address(cx, part, &access).await,
             Some(address) => self.take_turn(cx, part, &access, address).await,
             None => self.join_pool(cx, part, &access).await,
         };
@@ -91,30 +93,69 @@ impl Ingress<'_> {
     ) -> Result<(), Outcome> {
         let (want, port) = self.port()?;
         let status = self.cluster.status.as_ref();
-        let backend = match status.and_then(|it| it.api_server_managed_load_balancer.as_ref()) {
-            Some(it) => {
-                Backend::find(&access.cloud.reader, &it.id, self.cluster.spec.api_port()).await?
-            }
+        let balancer = match status.and_then(|it| it.api_server_managed_load_balancer.as_ref()) {
+            Some(balancer) => balancer,
+            None if want == Want::Absent && self.network().is_some() => return Ok(()),
             // After a move the cluster has yet to find its load balancer again.
-            None if status.is_some_and(|it| it.network.is_some()) => None,
-            None => return Err(waiting_for_pool().into()),
-        };
-        let Some(backend) = backend else {
-            return if want == Want::Absent { Ok(()) } else { Err(waiting_for_pool().into()) };
+            None => return Err(waiting_for_pool(self.cluster.spec.api_port()).into()),
         };
         let (name, fixed) = (cx.object.name_any(), port.map(|(_, fixed)| fixed));
-        let membership = Membership {
-            balancer_name: balancer_name(self.cluster),
-            machine: &name,
-            address: fixed.and_then(|it| it.ip_address.as_deref()).unwrap_or_default(),
-            subnet: fixed
-                .and_then(|it| it.subnet.as_deref())
-                .filter(|_| Some(backend.network()) != self.network()),
-            tags: &Tags::new(self.cluster.spec.tags.clone(), self.our_tags),
-            backend,
+        // In turn, since Octavia takes one change at a time.
+        for port in self.cluster.spec.balanced_ports() {
+            let backend = match Backend::find(&access.cloud.reader, &balancer.id, port).await? {
+                Some(backend) => backend,
+                None if want == Want::Absent => continue,
+                None => return Err(waiting_for_pool(port).into()),
+            };
+            let membership = Membership {
+                balancer_name: balancer_name(self.cluster),
+                machine: &name,
+                address: fixed.and_then(|it| it.ip_address.as_deref()).unwrap_or_default(),
+                subnet: fixed
+                    .and_then(|it| it.subnet.as_deref())
+                    .filter(|_| Some(backend.network()) != self.network()),
+                tags: &Tags::new(self.cluster.spec.tags.clone(), self.our_tags),
+                backend,
+            };
+            let mut graph = Graph::default();
+            graph.add(part, want, &[], membership);
+            graph.run(&access.cloud, &mut cx.pass).await;
+            if !cx.pass.is_done_with(part) {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    /// The first machine needs the address while it boots, so this does not wait for the server.
+    async fn share_address(
+        &self,
+        cx: &mut Context<Machines>,
+        part: Part,
+        access: &Access,
+    ) -> Result<(), Outcome> {
+        if self.state == State::Gone {
+            return Ok(());
+        }
+        let port = self.server.and_then(|server| main_port(server, self.network()));
+        let (port, _) = port.ok_or(Outcome::Blocked)?;
+        let status = self.cluster.status.as_ref();
+        let vip =
+            status.and_then(|it| it.api_server_managed_virtual_ip.as_ref()).ok_or_else(|| {
+                Wait::watched(
+                    "WaitingForClusterInfrastructure",
+                    "waiting for the cluster's virtual IP",
+                )
+            })?;
+        let wanted = [AddressPair { ip_address: vip.internal_ip.clone(), mac_address: None }];
+        let pairs = Pairs {
+            field: "the cluster's spec.apiServer.managedVirtualIP".into(),
+            port: || Ok(port.to_owned()),
+            wanted: &wanted,
+            former: &[],
         };
         let mut graph = Graph::default();
-        graph.add(part, want, &[], membership);
+        graph.add(part, Want::Present, &[], pairs);
         graph.run(&access.cloud, &mut cx.pass).await;
         Ok(())
     }
@@ -163,6 +204,7 @@ impl Ingress<'_> {
     }
 }
 
-fn waiting_for_pool() -> Wait {
-    Wait::polled("LoadBalancerNotReady", "waiting for the pool of the cluster's load balancer")
+fn waiting_for_pool(port: u16) -> Wait {
+    let message = format!("waiting for the cluster's load balancer to have a pool for port {port}");
+    Wait::polled("LoadBalancerNotReady", message)
 }

@@ -17,7 +17,8 @@ use super::parts::{CREDENTIALS, INSTANCE, JOINED, JOINING, OWNER, SPEC};
 use super::{Shared, server};
 use crate::api::{
     Address, Initialization, OpenStackCluster, OpenStackMachine, OpenStackMachineStatus,
-    OpenStackServer, OpenStackServerSpec, SecretRef, non_empty,
+    OpenStackServer, OpenStackServerSpec, Param, SecretRef, SecurityGroupStatus, ServerGroupStatus,
+    non_empty,
 };
 use ingress::{Ingress, State};
 
@@ -30,6 +31,16 @@ struct Family {
     machine: Arc<Machine>,
     cluster: Arc<Cluster>,
     infrastructure: Arc<OpenStackCluster>,
+}
+
+impl Family {
+    fn security_group(&self) -> Option<&SecurityGroupStatus> {
+        let status = self.infrastructure.status.as_ref()?;
+        match self.machine.is_control_plane() {
+            true => status.control_plane_security_group.as_ref(),
+            false => status.worker_security_group.as_ref(),
+        }
+    }
 }
 
 impl Reconciler for Machines {
@@ -167,6 +178,11 @@ impl Machines {
         let up = outcomes == [Outcome::Done];
         outcomes.into_iter().for_each(|outcome| cx.pass.report(INSTANCE, outcome));
 
+        for group in missed_groups(&object, family, &server.spec) {
+            cx.pass
+                .note(INSTANCE, format!("it is older than its {group}; only a new machine joins"));
+        }
+
         let seen = server.status.clone().unwrap_or_default();
         if let Some(id) = seen
             .instance_id
@@ -225,18 +241,52 @@ impl Machines {
 
 fn new_server(object: &OpenStackMachine, family: &Family) -> Result<OpenStackServerSpec, Wait> {
     let Family { machine, cluster, infrastructure } = family;
-    let status = infrastructure.status.as_ref().filter(|_| cluster.is_provisioned());
-    let spec = status.and_then(|status| {
-        let group = match machine.is_control_plane() {
-            true => &status.control_plane_security_group,
-            false => &status.worker_security_group,
-        };
-        owned_server::derive(&object.spec, infrastructure, group.as_ref())
-    });
+    let spec = owned_server::derive(&object.spec, infrastructure, family.security_group());
+    let spec = spec.filter(|_| cluster.is_provisioned() && infrastructure.status.is_some());
     let mut spec = spec.ok_or_else(|| waiting_for_cluster(machine.cluster_name()))?;
+    if let Some(group) = managed_server_group(object, family) {
+        let wait = || waiting_for_cluster(machine.cluster_name());
+        spec.server_group = Some(Param::by_id(&group.as_ref().ok_or_else(wait)?.id));
+    }
     spec.user_data_ref = Some(SecretRef { name: machine.bootstrap_secret()?.into() });
     spec.availability_zone = machine.failure_domain().map(String::from);
     Ok(spec)
+}
+
+/// What the cluster has reported of its server group, if the machine belongs in one.
+fn managed_server_group<'a>(
+    object: &OpenStackMachine,
+    family: &'a Family,
+) -> Option<&'a Option<ServerGroupStatus>> {
+    let (own, cluster) = (&object.spec, &family.infrastructure);
+    let (groups, status) = (cluster.spec.managed_server_groups.as_ref()?, cluster.status.as_ref()?);
+    let (wanted, reported) = match family.machine.is_control_plane() {
+        true => (&groups.control_plane, &status.control_plane_server_group),
+        false => (&groups.worker, &status.worker_server_group),
+    };
+    let has_own = own.server_group.is_some()
+        || own.scheduler_hint_additional_properties.iter().any(|hint| hint.name == "group");
+    (wanted.is_some() && !has_own).then_some(reported)
+}
+
+/// The cluster's managed groups that came too late for a server.
+fn missed_groups(
+    object: &OpenStackMachine,
+    family: &Family,
+    server: &OpenStackServerSpec,
+) -> impl Iterator<Item = &'static str> {
+    let placement = managed_server_group(object, family).and_then(Option::as_ref);
+    let unplaced = placement.is_some_and(|it| server.server_group != Some(Param::by_id(&it.id)));
+    let group = family.security_group();
+    let is_member = |spec: &OpenStackServerSpec| {
+        let mut groups = spec.ports.iter().flat_map(|port| &port.security_groups);
+        groups.any(|it| group.is_some_and(|group| it.id.as_ref() == Some(&group.id)))
+    };
+    let derived = owned_server::derive(&object.spec, &family.infrastructure, group);
+    let unguarded = derived.is_some_and(|spec| is_member(&spec)) && !is_member(server);
+    [unplaced.then_some("server group"), unguarded.then_some("security group")]
+        .into_iter()
+        .flatten()
 }
 
 fn addresses(server: &OpenStackServer) -> Vec<Address> {

@@ -4,10 +4,12 @@ use std::sync::Arc;
 
 use plimsoll_core::graph::Handle;
 
+use super::ports::PortNodes;
 use crate::api::{
-    Address, OpenStackServerStatus, PortStatus, ResolvedFixedIp, ResolvedPort, Resources,
+    Address, OpenStackServerStatus, PortOptions, PortStatus, ResolvedFixedIp, ResolvedPort,
+    Resources,
 };
-use crate::cloud::{Flavor, Image, Port, Server};
+use crate::cloud::{Flavor, Image, Port, Server, ServerGroup};
 use crate::resources::Owned;
 use crate::text::sorted;
 
@@ -15,17 +17,21 @@ pub(super) fn record_choices(
     status: &mut OpenStackServerStatus,
     flavor: &Handle<Arc<Flavor>>,
     image: &Handle<Arc<Image>>,
+    group: &Handle<Arc<ServerGroup>>,
 ) {
     if let Some((flavor, image)) = flavor.found().zip(image.found()) {
         let resolved = status.resolved.get_or_insert_default();
         (resolved.flavor_id, resolved.image_id) = (Some(flavor.id.clone()), Some(image.id.clone()));
+        resolved.server_group_id = group.found().map(|group| group.id.clone());
     }
 }
 
 /// Ports are known by their position, so they are recorded all together or not at all.
-pub(super) fn record_ports(status: &mut OpenStackServerStatus, ports: &[Handle<Owned<Port>>]) {
-    let Some(ports) = ports.iter().map(Handle::found).collect::<Option<Vec<_>>>() else { return };
-    let describe = |port: &Owned<Port>| {
+pub(super) fn record_ports(status: &mut OpenStackServerStatus, nodes: &[PortNodes<'_>]) {
+    let Some(ports) = nodes.iter().map(|it| it.port.found()).collect::<Option<Vec<_>>>() else {
+        return;
+    };
+    let describe = |(port, nodes): (&Owned<Port>, &PortNodes<'_>)| {
         let mut fixed_ips = port.fixed_ips.clone();
         fixed_ips.sort_by_key(|ip| (ip.ip_address.contains(':'), ip.ip_address.clone()));
         let fixed_ips = fixed_ips.into_iter();
@@ -40,10 +46,15 @@ pub(super) fn record_ports(status: &mut OpenStackServerStatus, ports: &[Handle<O
                 .collect(),
             security_groups: sorted(&port.security_groups),
             tags: sorted(&port.tags),
+            trunk: nodes.claim.wiring.trunk.then_some(true),
+            options: PortOptions {
+                allowed_address_pairs: nodes.our_pairs(port),
+                ..PortOptions::default()
+            },
             ..ResolvedPort::default()
         }
     };
-    status.resolved.get_or_insert_default().ports = ports.iter().map(describe).collect();
+    status.resolved.get_or_insert_default().ports = ports.iter().zip(nodes).map(describe).collect();
     let ports = ports.iter().map(|port| PortStatus { id: port.id.clone() }).collect();
     status.resources = Some(Resources { ports });
 }

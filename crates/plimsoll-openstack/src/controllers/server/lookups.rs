@@ -7,18 +7,22 @@ use plimsoll_core::{Failure, Part};
 use plimsoll_kube::{Inputs, Key, Secrets};
 
 use crate::api::{OpenStackServerSpec, non_empty};
+use crate::client::reason;
 use crate::cloud::{
-    Flavor, Image, KeyPair, Network, Reader, SecurityGroup, Subnet, VolumeType, Zone,
+    Flavor, Image, KeyPair, Network, Reader, SecurityGroup, ServerGroup, Subnet, VolumeType, Zone,
 };
 use crate::resources::Graph;
 use crate::resources::lookup::{BootImage, FlavorChoice, Listed, Lookup, Reference};
 use crate::resources::port::{Wired, Wiring};
+use crate::resources::server_group::GroupChoice;
+use crate::resources::volume::Disk;
 
 /// The nodes that resolve a spec. They are independent, so every mistake shows at once.
 #[derive(Default)]
 pub(in crate::controllers) struct Lookups {
     pub flavor: Handle<Arc<Flavor>>,
     pub image: Handle<Arc<Image>>,
+    pub group: Handle<Arc<ServerGroup>>,
     pub wirings: Vec<Handle<Wired>>,
     pub all: Vec<NodeId>,
 }
@@ -37,16 +41,25 @@ impl Lookups {
             part,
             &[],
         );
+        let group = spec.server_group.as_ref().map(|param| {
+            GroupChoice { field: format!("{field}.serverGroup"), param }.add_to(graph, part, &[])
+        });
+        let group = group.unwrap_or_default();
+        let mut all = vec![flavor.id(), image.id(), group.id()];
+        let needs = wirings(field, spec).flat_map(|port| port.needs());
+        all.extend(needs.map(|extension| extension.add_to(graph, part, &[]).id()));
         let wirings: Vec<_> =
             wirings(field, spec).map(|port| port.add_to(graph, part, &[])).collect();
-        let mut all: Vec<_> =
-            wirings.iter().map(Handle::id).chain([flavor.id(), image.id()]).collect();
+        all.extend(wirings.iter().map(Handle::id));
+        if !spec.additional_block_devices.is_empty() {
+            all.push(DeviceTags { field }.add_to(graph, part, &[]).id());
+        }
         if !spec.ssh_key_name.is_empty() {
             // Nova's own refusal of a key pair does not say which it was.
             let key = Listed::<KeyPair>::new(format!("{field}.sshKeyName"), &spec.ssh_key_name);
             all.push(key.add_to(graph, part, &[]).id());
         }
-        Self { flavor, image, wirings, all }
+        Self { flavor, image, group, wirings, all }
     }
 
     /// Also checks what creation would leave to the cloud to refuse, for when a refusal would
@@ -88,13 +101,32 @@ impl Lookups {
         if let Some(name) = zone.filter(|zone| !zone.is_empty()) {
             Listed::<Zone>::new("availabilityZone".into(), name).add_to(graph, part, &[]);
         }
-        if let Some(name) = spec.root_volume.as_ref().and_then(|volume| non_empty(&volume.type_)) {
-            Listed::<VolumeType>::new(format!("{field}.rootVolume.type"), name).add_to(
-                graph,
-                part,
-                &[],
-            );
+        for disk in Disk::all(spec) {
+            let field = format!("{field}.{}.type", disk.field);
+            if let Some(name) = disk.type_ {
+                Listed::<VolumeType>::new(field, name).add_to(graph, part, &[]);
+            }
         }
+    }
+}
+
+/// That Nova can tell a guest which disk is which.
+struct DeviceTags<'a> {
+    field: &'a str,
+}
+
+impl Lookup for DeviceTags<'_> {
+    type Found = ();
+
+    async fn find(&self, cloud: &Reader) -> Result<(), Failure> {
+        const SINCE: u32 = 42;
+        let (field, version) = (self.field, cloud.compute_version().await?);
+        let message = format!(
+            "{field}.additionalBlockDevices: Nova offers microversion 2.{version}, and 2.{SINCE} is needed"
+        );
+        (version >= SINCE)
+            .then_some(())
+            .ok_or_else(|| Failure::permanent(reason::SERVICE_NOT_OFFERED, message))
     }
 }
 
@@ -117,6 +149,7 @@ pub(super) fn wirings<'a>(
         field: format!("{field}.ports[{index}]"),
         spec: port,
         default_groups: &spec.security_groups,
+        trunk: port.trunk.or(spec.trunk) == Some(true),
     })
 }
 

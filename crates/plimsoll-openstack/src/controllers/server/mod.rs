@@ -1,8 +1,10 @@
-//! OpenStackServer: one Nova server, its ports and its root volume.
+//! OpenStackServer: one Nova server, its ports and its volumes.
 
 mod facts;
 mod lookups;
+mod ports;
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use kube::api::ObjectMeta;
@@ -12,19 +14,21 @@ use plimsoll_core::graph::Want;
 use plimsoll_core::{Condition, Intent, Part, Pass, Verdict};
 use plimsoll_kube::{Context, Gate, Inputs, Key, Reconciler, Stopped, cluster_api, conditions};
 
-use super::Shared;
 use super::access::{Access, is_taken_over, not_served};
 use super::parts::{CLOUD, CREDENTIALS, INSTANCE, SPEC};
+use super::{Shared, owned_server};
 use crate::api::{
-    Initialization, OpenStackMachine, OpenStackServer, OpenStackServerStatus, non_empty,
+    Initialization, OpenStackCluster, OpenStackMachine, OpenStackServer, OpenStackServerSpec,
+    OpenStackServerStatus, non_empty,
 };
 use crate::resources::lookup::Lookup;
 use crate::resources::port::{PortClaim, ServerPort};
 use crate::resources::server::{Ingredients, Instance, ServerClaim};
-use crate::resources::volume::{LATEST_ARRIVAL, Latecomer, RootVolume};
+use crate::resources::volume::{Disk, LATEST_ARRIVAL, Latecomer, ServerVolume};
 use crate::resources::{Graph, Owner, Tags};
 pub(super) use lookups::{Lookups, flavor_of};
 use lookups::{UserData, wirings};
+use ports::PortNodes;
 
 pub(super) const FINALIZER: &str = "openstackserver.infrastructure.cluster.x-k8s.io";
 
@@ -101,13 +105,28 @@ impl Servers {
             .and_then(|it| Some(non_empty(&it.spec.provider_id)?.rsplit('/').next()?.to_owned())))
     }
 
+    /// Until the server exists: its spec, with the subnets that its cluster chose given by id.
+    fn pinned_spec(&self, cx: &Context<Self>) -> Option<OpenStackServerSpec> {
+        let (meta, spec) = (cx.object.meta(), &cx.object.spec);
+        let mut fixed_ips = spec.ports.iter().flat_map(|port| &port.fixed_ips);
+        let has_filter = fixed_ips.any(|ip| ip.subnet.as_ref().is_some_and(|it| it.id.is_none()));
+        let name = cluster_api::cluster_name(meta)
+            .filter(|_| has_filter && cx.status.instance_id.is_none())?;
+        let cluster = self.0.core.clusters.get(&cx.inputs, &Key::beside(meta, name)).ok()??;
+        let key = cluster.infrastructure(&OpenStackCluster::kind(&()))?;
+        let cluster = self.0.clusters.get(&cx.inputs, &key).ok()??;
+        Some(owned_server::pinned(spec, &cluster))
+    }
+
     async fn converge(&self, cx: &mut Context<Self>, access: &Access) -> Result<(), Stopped> {
         let (object, deleting, cloud) = (Arc::clone(&cx.object), cx.is_deleting(), &access.cloud);
-        let (spec, name) = (&object.spec, object.name_any());
+        let (pinned, name) = (self.pinned_spec(cx), object.name_any());
+        let spec = pinned.as_ref().unwrap_or(&object.spec);
         let owner = Owner::new(&Key::of(object.meta()), deleting);
         let recorded = cx.status.instance_id.clone();
 
         let recorded_ports = cx.status.resources.clone().unwrap_or_default().ports;
+        let resolved_ports = cx.status.resolved.clone().unwrap_or_default().ports;
         let taken_over = is_taken_over::<Self>(object.meta());
         let cluster = cluster_api::cluster_name(object.meta()).zip(object.namespace());
         let cluster = cluster.map(|(cluster, namespace)| format!("cluster-{namespace}-{cluster}"));
@@ -149,7 +168,7 @@ impl Servers {
                 );
             }
         }
-        let Lookups { flavor, image, wirings, mut all } = lookups;
+        let Lookups { flavor, image, group, wirings, mut all } = lookups;
         all.push(plimsoll_core::graph::Handle::id(&user_data));
 
         let mut ports = Vec::new();
@@ -161,29 +180,40 @@ impl Servers {
                 wired: wirings.get(index).cloned(),
                 tags: cx.require(INSTANCE, tags)?,
             };
-            ports.push(graph.add(INSTANCE, Want::Present, &all, port));
+            let former = resolved_ports.get(index).map(|it| &it.options.allowed_address_pairs[..]);
+            ports.push(PortNodes::add(
+                &mut graph,
+                &all,
+                port,
+                former.unwrap_or_default(),
+                deleting,
+            ));
         }
-        let root = owner.claim("root", format!("{name}-root"), None);
-        let volume = spec.root_volume.as_ref().filter(|_| creating || deleting).map(|volume| {
-            let volume = RootVolume {
-                claim: root.clone(),
-                spec: volume,
+        let mut volumes = BTreeMap::new();
+        for disk in Disk::all(spec).filter(|_| creating || deleting) {
+            let index = disk.index;
+            let volume = ServerVolume {
+                claim: disk.claim(&owner, &name),
+                disk,
                 server: &name,
                 server_zone: non_empty(&spec.availability_zone),
                 image: image.clone(),
+                inherited: taken_over && recorded.is_none(),
                 deleting,
             };
-            graph.add(INSTANCE, Want::Present, &all, volume)
-        });
+            volumes.insert(index, graph.add(INSTANCE, Want::Present, &all, volume));
+        }
         // A server that runs is judged whatever has become of its ports.
         if creating || deleting {
-            all.extend(ports.iter().map(|port| port.id()).chain(volume.iter().map(|it| it.id())));
+            all.extend(ports.iter().flat_map(|it| it.usable));
+            all.extend(volumes.values().map(|it| it.id()));
         }
         let ingredients = creating.then(|| Ingredients {
             flavor: flavor.clone(),
             image: image.clone(),
-            ports: ports.clone(),
-            volume,
+            group: group.clone(),
+            ports: ports.iter().map(|it| it.port.clone()).collect(),
+            volumes,
             user_data,
             microversion,
         });
@@ -197,14 +227,17 @@ impl Servers {
         graph.run(cloud, &mut cx.pass).await;
 
         let is_recent = cx.changed_at.elapsed() < LATEST_ARRIVAL;
-        if spec.root_volume.is_some() && !creating && !deleting && is_recent {
+        if !creating && !deleting && is_recent {
             let mut graph = Graph::default();
-            graph.add(INSTANCE, Want::Absent, &[], Latecomer(root));
+            for disk in Disk::all(spec) {
+                graph.add(INSTANCE, Want::Absent, &[], Latecomer(disk.claim(&owner, &name)));
+            }
             // A pass of its own, as trouble with Cinder says nothing against a running server.
             graph.run(cloud, &mut Pass::new(Intent::Apply, 0, false)).await;
         }
 
-        facts::record_choices(&mut cx.status, &flavor, &image);
+        ports.iter().for_each(|port| port.remark(&mut cx.pass));
+        facts::record_choices(&mut cx.status, &flavor, &image, &group);
         facts::record_ports(&mut cx.status, &ports);
         facts::record_server(&mut cx.status, &server);
         Ok(())

@@ -125,22 +125,3 @@ async fn a_wait_that_is_over_is_not_shown_beside_a_later_failure() {
         assert!(!seen["status"].to_string().contains("infrastructureRef"), "{:#}", *seen);
     }
 }
-
-#[tokio::test]
-async fn a_field_that_is_not_served_is_named_and_nothing_is_built() {
-    let world = World::start().await;
-    let limited = json!({"apiServer": {"managedLoadBalancer": {"allowedCIDRs": ["10.0.0.0/8"]}}});
-    let cluster = world.cluster("limited", merged(with_balancer(), limited)).await;
-    let field = "spec.apiServer.managedLoadBalancer.allowedCIDRs";
-    until_blamed(&world, (Kind::OpenStackCluster, &cluster), field).await;
-    assert_no_writes(&world);
-
-    world.cluster("demo", json!({})).await.ready().await;
-    world.simulator().clear_calls();
-    let machine = world.machine("demo", "demo-0", Role::Worker, json!({"trunk": true})).await;
-    until_blamed(&world, (Kind::OpenStackMachine, &machine), "spec.trunk").await;
-    machine.stays(secs(1), "it is not served", |it| it.is(DEGRADED, True)).await;
-    assert_no_writes(&world);
-    world.delete_cluster("limited").await;
-    delete_demo(&world).await;
-}
