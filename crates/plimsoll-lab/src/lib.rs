@@ -1,11 +1,13 @@
 //! A local Kubernetes control plane and simulated clouds, for tests and the demo.
 
+pub mod azure;
 mod binaries;
 mod certificates;
 pub mod cluster_api;
 mod control_plane;
 mod kubelet;
 mod ports;
+mod serving;
 mod tether;
 
 pub use certificates::CertificateAuthority;

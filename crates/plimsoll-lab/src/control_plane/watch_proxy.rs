@@ -1,7 +1,6 @@
 //! A way to the apiserver on which caches fall behind and chosen requests fail.
 
-use std::io;
-use std::net::{Ipv4Addr, SocketAddr};
+use std::net::Ipv4Addr;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
@@ -16,16 +15,14 @@ use http::{StatusCode, header};
 use parking_lot::Mutex;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
-use tokio::net::{TcpListener, TcpStream};
+use tokio::net::TcpListener;
 use tokio::sync::mpsc;
-use tokio::task::JoinSet;
 use tokio::time::Instant;
-use tokio_rustls::TlsAcceptor;
-use tokio_rustls::server::TlsStream;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::TIME_LIMIT;
 use super::access::Access;
+use crate::serving::{TlsListener, acceptor};
 
 /// Above the apiserver's own limit, so that the refusal is the apiserver's.
 const MAX_REQUEST_BYTES: usize = 8 << 20;
@@ -66,7 +63,7 @@ impl WatchProxy {
             stopped: stopped.clone(),
         });
 
-        let listener = TlsListener::bind(dir).await?;
+        let listener = listen(dir).await?;
         let kubeconfig = Access { port: listener.local_addr()?.port(), ..access }.write_new(dir)?;
         let app = axum::Router::new().fallback(forward).with_state(upstream.clone());
         let server = axum::serve(listener, app);
@@ -168,48 +165,9 @@ fn delayed(upstream: Arc<Upstream>, mut reply: reqwest::Response) -> Body {
 }
 
 /// Serves the apiserver's certificate. kubectl sends its token only over TLS.
-struct TlsListener {
-    tcp: TcpListener,
-    acceptor: TlsAcceptor,
-    handshakes: JoinSet<Option<(TlsStream<TcpStream>, SocketAddr)>>,
-}
-
-impl TlsListener {
-    async fn bind(dir: &Path) -> Result<Self> {
-        let certificate = CertificateDer::from_pem_file(dir.join("tls.crt"))?;
-        let key = PrivateKeyDer::from_pem_file(dir.join("tls.key"))?;
-        let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
-        let config = rustls::ServerConfig::builder_with_provider(provider)
-            .with_safe_default_protocol_versions()?
-            .with_no_client_auth()
-            .with_single_cert(vec![certificate], key)?;
-        let tcp = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?;
-        Ok(Self { tcp, acceptor: Arc::new(config).into(), handshakes: JoinSet::new() })
-    }
-}
-
-impl Listener for TlsListener {
-    type Io = TlsStream<TcpStream>;
-    type Addr = SocketAddr;
-
-    async fn accept(&mut self) -> (Self::Io, Self::Addr) {
-        loop {
-            tokio::select! {
-                (stream, peer) = Listener::accept(&mut self.tcp) => {
-                    let _ = stream.set_nodelay(true);
-                    let handshake = tokio::time::timeout(TIME_LIMIT, self.acceptor.accept(stream));
-                    self.handshakes.spawn(async move { Some((handshake.await.ok()?.ok()?, peer)) });
-                }
-                Some(finished) = self.handshakes.join_next() => {
-                    if let Ok(Some(connection)) = finished {
-                        return connection;
-                    }
-                }
-            }
-        }
-    }
-
-    fn local_addr(&self) -> io::Result<SocketAddr> {
-        self.tcp.local_addr()
-    }
+async fn listen(dir: &Path) -> Result<TlsListener> {
+    let certificate = CertificateDer::from_pem_file(dir.join("tls.crt"))?;
+    let key = PrivateKeyDer::from_pem_file(dir.join("tls.key"))?;
+    let tcp = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?;
+    Ok(TlsListener::new(tcp, acceptor(certificate, key)?))
 }

@@ -1,7 +1,6 @@
 //! The whole state of a cloud, and the work that it has yet to finish.
 
-use std::collections::BTreeMap;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use serde_json::json;
 
@@ -9,8 +8,7 @@ use super::keystone::{self, Identity};
 use super::store::{Kind, Store};
 use super::wire::{Refusal, Reply, Request, Result};
 use super::{Options, Service, cinder, glance, neutron, nova, octavia};
-
-type Job = Box<dyn FnOnce(&mut Cloud) + Send>;
+use crate::serving::{Agenda, Simulated};
 
 pub(super) struct Cloud {
     pub options: Options,
@@ -19,11 +17,7 @@ pub(super) struct Cloud {
     pub store: Store,
     pub zones: Vec<String>,
     pub troubles: Troubles,
-    /// By due time, then by order of arrival.
-    jobs: BTreeMap<(Instant, u64), Job>,
-    jobs_added: u64,
-    /// The moment being simulated, which lags while jobs catch up.
-    clock: Instant,
+    agenda: Agenda<Self>,
 }
 
 /// Standing misbehaviour that a test has asked for.
@@ -32,6 +26,12 @@ pub(super) struct Troubles {
     pub no_valid_host: bool,
     pub members_held: bool,
     pub load_balancers_failed: bool,
+}
+
+impl Simulated for Cloud {
+    fn agenda(&mut self) -> &mut Agenda<Self> {
+        &mut self.agenda
+    }
 }
 
 impl Cloud {
@@ -43,9 +43,7 @@ impl Cloud {
             store: Store::default(),
             zones: vec!["nova".into()],
             troubles: Troubles::default(),
-            jobs: BTreeMap::new(),
-            jobs_added: 0,
-            clock: Instant::now(),
+            agenda: Agenda::new(),
         };
         neutron::seed(&mut cloud).map_err(|refusal| anyhow::anyhow!(refusal.message))?;
         nova::add_flavor(&mut cloud, "2", "m1.small", 1, 2048, 20);
@@ -60,25 +58,11 @@ impl Cloud {
     }
 
     pub(super) fn after(&mut self, delay: Duration, job: impl FnOnce(&mut Self) + Send + 'static) {
-        self.jobs_added += 1;
-        // A delay beyond the clock's range means never.
-        if let Some(due) = self.clock.checked_add(delay) {
-            self.jobs.insert((due, self.jobs_added), Box::new(job));
-        }
+        Simulated::after(self, delay, job);
     }
 
     pub(super) fn once_settled(&mut self, job: impl FnOnce(&mut Self) + Send + 'static) {
         self.after(self.options.settle_time, job);
-    }
-
-    /// Does the work that has fallen due. Nobody can tell that it waited for the next look.
-    pub(super) fn catch_up(&mut self) {
-        let now = Instant::now();
-        while let Some(entry) = self.jobs.first_entry().filter(|entry| entry.key().0 <= now) {
-            self.clock = entry.key().0;
-            entry.remove()(self);
-        }
-        self.clock = now;
     }
 
     pub(super) fn answer(&mut self, request: &Request) -> Reply {

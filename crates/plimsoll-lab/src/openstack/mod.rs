@@ -26,7 +26,6 @@ mod faults;
 mod glance;
 mod keystone;
 mod levers;
-mod listener;
 mod listing;
 mod neutron;
 mod nova;
@@ -41,9 +40,9 @@ use std::net::{Ipv4Addr, SocketAddr};
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::Context;
-
-pub use faults::{Effect, Fault, Injected};
+use crate::serving;
+pub use crate::serving::Injected;
+pub use faults::{Effect, Fault};
 pub use probe::{Answer, Item, Probe};
 pub use server::Call;
 pub use service::Service;
@@ -100,22 +99,17 @@ impl Default for Options {
 pub struct Simulator {
     shared: Arc<server::Shared>,
     ca_pem: Option<String>,
-    _serving: listener::Serving,
+    _serving: serving::Serving,
 }
 
 impl Simulator {
     /// Starts a cloud, which accepts connections as soon as this returns.
     pub fn start(options: Options) -> anyhow::Result<Self> {
-        let socket = std::net::TcpListener::bind(options.listen)
-            .with_context(|| format!("cannot listen on {}", options.listen))?;
-        let mut address = socket.local_addr()?;
-        if address.ip().is_unspecified() {
-            address.set_ip(Ipv4Addr::LOCALHOST.into());
-        }
-        let (ca_pem, tls) = options.tls.then(|| listener::tls(address.ip())).transpose()?.unzip();
+        let (socket, address) = serving::bind(options.listen)?;
+        let (ca_pem, tls) = options.tls.then(|| serving::tls(address.ip())).transpose()?.unzip();
         let url = format!("{}://{address}", if options.tls { "https" } else { "http" });
         let shared = Arc::new(server::Shared::new(cloud::Cloud::seeded(options, url)?));
-        let serving = listener::serve(socket, tls, server::router(Arc::clone(&shared)))?;
+        let serving = serving::serve(socket, tls, server::router(Arc::clone(&shared)))?;
         Ok(Self { shared, ca_pem, _serving: serving })
     }
 
@@ -142,17 +136,17 @@ impl Simulator {
 
     /// The calls so far, oldest first, without those of any [`Probe`]. The last 100,000 are kept.
     pub fn calls(&self) -> Vec<Call> {
-        self.shared.calls.lock().iter().cloned().collect()
+        self.shared.calls.all()
     }
 
     /// Forgets the calls so far.
     pub fn clear_calls(&self) {
-        self.shared.calls.lock().clear();
+        self.shared.calls.clear();
     }
 
     /// Makes matching calls go wrong. Of several faults that match, the oldest applies.
     /// A [`Probe`] is never affected, so a test can always see the truth.
     pub fn inject(&self, fault: Fault) -> Injected {
-        self.shared.faults.add(fault)
+        self.shared.faults.add(fault.turns, fault)
     }
 }

@@ -1,10 +1,8 @@
 //! From HTTP to the cloud and back, by way of the call log and the injected faults.
 
-use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Instant;
 
-use axum::body::{Body, Bytes};
 use axum::extract::State;
 use axum::response::{IntoResponse, Response};
 use http::StatusCode;
@@ -13,13 +11,13 @@ use percent_encoding::percent_decode_str;
 use serde_json::Value;
 
 use super::cloud::Cloud;
-use super::faults::{Effect, Faults};
+use super::faults::{Effect, Fault};
 use super::store::uuid;
 use super::wire::{Refusal, Reply, Request};
 use super::{Service, probe};
+use crate::serving::{CallLog, Faults, Simulated, hang_up};
 
 const MAX_BODY_BYTES: usize = 1 << 20;
-const MAX_CALLS: usize = 100_000;
 
 /// One request that the simulator received.
 #[derive(Clone, Debug)]
@@ -52,13 +50,13 @@ impl Call {
 
 pub(super) struct Shared {
     cloud: Mutex<Cloud>,
-    pub calls: Mutex<VecDeque<Call>>,
-    pub faults: Faults,
+    pub calls: CallLog<Call>,
+    pub faults: Faults<Fault>,
 }
 
 impl Shared {
     pub(super) fn new(cloud: Cloud) -> Self {
-        Self { cloud: Mutex::new(cloud), calls: Mutex::default(), faults: Faults::default() }
+        Self { cloud: Mutex::new(cloud), calls: CallLog::new(), faults: Faults::new() }
     }
 
     /// The cloud as it is now.
@@ -66,14 +64,6 @@ impl Shared {
         let mut cloud = self.cloud.lock();
         cloud.catch_up();
         cloud
-    }
-
-    fn record(&self, call: Call) {
-        let mut calls = self.calls.lock();
-        if calls.len() == MAX_CALLS {
-            calls.pop_front();
-        }
-        calls.push_back(call);
     }
 
     /// Does as much of the work as the effect allows, and gives the reply if there is to be one.
@@ -130,18 +120,18 @@ async fn handle(State(shared): State<Arc<Shared>>, raw: axum::extract::Request) 
         user_agent,
         body: request.body.clone(),
     };
-    let fault = shared.faults.matching(&call);
-    let effect = fault.as_ref().map(|fault| fault.effect());
+    let hit = shared.faults.hitting(|fault| fault.matches(&call));
+    let (effect, fault) = hit.map(|(fault, handle)| (fault.effect, handle)).unzip();
     let reply = shared.perform(request, effect);
     call.status = reply.as_ref().map(|reply| reply.status);
-    shared.record(call);
+    shared.calls.record(call);
     if let Some(fault) = &fault {
         fault.count_hit();
     }
     if let Some(reply) = reply {
         return respond(reply);
     }
-    if let Some(fault) = fault.filter(|fault| fault.effect() != Effect::LoseReply) {
+    if let Some(fault) = fault.filter(|_| effect != Some(Effect::LoseReply)) {
         fault.cleared().await;
     }
     hang_up()
@@ -184,10 +174,4 @@ fn respond(reply: Reply) -> Response {
         Value::Null => (status, headers).into_response(),
         body => (status, headers, axum::Json(body)).into_response(),
     }
-}
-
-/// A body that fails at once makes hyper close the connection before it has sent the headers.
-fn hang_up() -> Response {
-    let failure = Err::<Bytes, _>(std::io::Error::other("the reply was lost"));
-    Body::from_stream(futures::stream::iter([failure])).into_response()
 }
