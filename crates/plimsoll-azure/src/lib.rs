@@ -1,5 +1,6 @@
 //! A Cluster API infrastructure provider for self-managed clusters on Azure.
 
+mod admission;
 mod api;
 mod client;
 mod cloud;

@@ -44,6 +44,13 @@ struct ClusterSpec {
     paused: bool,
     infrastructure_ref: Reference,
     control_plane_endpoint: Endpoint,
+    cluster_network: ClusterNetwork,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct ClusterNetwork {
+    api_server_port: i64,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
@@ -82,6 +89,11 @@ impl Cluster {
     /// Whether core has seen the infrastructure provisioned.
     pub fn is_provisioned(&self) -> bool {
         self.status.initialization.infrastructure_provisioned
+    }
+
+    /// The port that the API server itself listens on, if one is set.
+    pub fn api_server_port(&self) -> Option<u16> {
+        u16::try_from(self.spec.cluster_network.api_server_port).ok().filter(|port| *port != 0)
     }
 
     /// The API server's host and port, if both are set.

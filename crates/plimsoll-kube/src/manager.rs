@@ -114,7 +114,7 @@ async fn start(
         preflight::require_crds(&connection.client, operator).await?;
     }
     let webhooks = operators.iter().flat_map(|operator| operator.webhooks.clone()).collect();
-    endpoints.serve_webhooks(webhooks, metrics).await?;
+    endpoints.serve_webhooks(webhooks, &flags.settings(), metrics).await?;
     endpoints.serve_metrics(metrics.clone(), connection.client.clone()).await?;
     endpoints.set_ready();
     info!(version = VERSION, "ready");

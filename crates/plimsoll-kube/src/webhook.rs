@@ -14,20 +14,33 @@ pub struct Review<K> {
     /// None on creation, and when the stored object cannot be decoded and is being repaired.
     pub old: Option<K>,
     pub dry_run: bool,
+    /// The feature gates that were turned on.
+    pub(crate) gates: Vec<String>,
 }
 
 impl<K> Review<K> {
     pub fn create(new: K) -> Self {
-        Self { new, old: None, dry_run: false }
+        Self { new, old: None, dry_run: false, gates: Vec::new() }
     }
 
     pub fn update(old: K, new: K) -> Self {
-        Self { new, old: Some(old), dry_run: false }
+        Self { old: Some(old), ..Self::create(new) }
     }
 
     #[must_use]
     pub fn with_dry_run(self, dry_run: bool) -> Self {
         Self { dry_run, ..self }
+    }
+
+    #[must_use]
+    pub fn with_gate(mut self, name: &str) -> Self {
+        self.gates.push(name.into());
+        self
+    }
+
+    /// Whether `--feature-gates` turned a gate on.
+    pub fn has_gate(&self, name: &str) -> bool {
+        self.gates.iter().any(|gate| gate == name)
     }
 }
 
@@ -129,7 +142,7 @@ impl Review<&Value> {
 
     fn decode<K: DeserializeOwned>(&self) -> Result<Review<K>, String> {
         let old = self.old.and_then(|old| decode(old).ok());
-        Ok(Review { new: decode(self.new)?, old, dry_run: self.dry_run })
+        Ok(Review { new: decode(self.new)?, old, dry_run: self.dry_run, gates: self.gates.clone() })
     }
 }
 

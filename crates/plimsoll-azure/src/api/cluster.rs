@@ -53,6 +53,14 @@ pub(crate) struct AzureClusterSpec {
     pub cloud_provider_config_overrides: Option<CloudProviderConfigOverrides>,
 }
 
+impl AzureCluster {
+    /// The name of its Cluster, which is in the tags and in some names.
+    pub(crate) fn cluster_name(&self) -> &str {
+        let own = self.metadata.name.as_deref();
+        plimsoll_kube::cluster_api::cluster_name(&self.metadata).or(own).unwrap_or_default()
+    }
+}
+
 impl AzureClusterSpec {
     pub(crate) fn has_control_plane(&self) -> bool {
         self.control_plane_enabled != Some(false)

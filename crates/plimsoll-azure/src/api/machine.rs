@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use kube::CustomResource;
 use plimsoll_core::Failure;
 use schemars::JsonSchema;
@@ -86,6 +87,13 @@ pub(crate) struct AzureMachineSpec {
 }
 
 impl AzureMachineSpec {
+    /// The text of `sshPublicKey`. Its base64 may be wrapped, as the `base64` command does.
+    pub(crate) fn authorized_keys(&self) -> Option<String> {
+        let encoded: String = self.ssh_public_key.split_whitespace().collect();
+        let text = String::from_utf8(BASE64_STANDARD.decode(encoded).ok()?).ok()?;
+        Some(text.trim_start_matches('\u{feff}').replace("\r\n", "\n"))
+    }
+
     /// Fails unless everything that the VM is built from is there. A role's scope and definition
     /// may still be empty: they default to the cluster's subscription, which admission cannot see.
     pub(crate) fn require_defaults(&self) -> Result<(), Failure> {

@@ -4,7 +4,8 @@
 //!
 //! CAPZ stores "none" as an empty string or a struct of them, so here too a field's default value
 //! means that it is unset. Fields that the schema requires still decode when they are missing,
-//! because defaulting runs before the schema is checked.
+//! because defaulting runs before the schema is checked. Those that may be stored empty are always
+//! written, so that a list that the controller writes back is still valid.
 
 mod cluster;
 mod common;

@@ -7,6 +7,11 @@ use super::{AzureClusterSpec, AzureMachineSpec, non_empty};
 /// The host name of a private cluster's API server, inside its zone.
 pub(crate) const API_RECORD: &str = "apiserver";
 
+/// The tag that has the value `owned` on everything that was made for a cluster.
+pub(crate) fn owned_tag(cluster: &str) -> String {
+    format!("sigs.k8s.io_cluster-api-provider-azure_cluster_{cluster}")
+}
+
 /// The DNS name of the API server's public address. `suffix` is the cloud's, such as
 /// `cloudapp.azure.com`.
 pub(crate) fn api_dns_name(

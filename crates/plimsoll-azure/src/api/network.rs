@@ -110,6 +110,17 @@ pub(crate) struct Vnet {
 }
 
 impl Vnet {
+    /// Whether the spec records that the network was made for the Cluster called `cluster`.
+    pub(crate) fn is_recorded_as_owned(&self, cluster: &str) -> bool {
+        let key = super::names::owned_tag(cluster);
+        self.tags.iter().any(|(name, value)| name.eq_ignore_ascii_case(&key) && value == "owned")
+    }
+
+    /// Whether the spec records that the network is the user's.
+    pub(crate) fn is_recorded_as_brought(&self, cluster: &str) -> bool {
+        !self.id.is_empty() && !self.is_recorded_as_owned(cluster)
+    }
+
     pub(crate) fn has_ipv6(&self) -> bool {
         self.cidr_blocks.iter().any(|cidr| cidr.contains(':'))
     }
@@ -150,6 +161,9 @@ pub(crate) struct PeeringProperties {
 #[schemars(extend("required" = ["name"]))]
 pub(crate) struct PublicIp {
     /// The address's name in the cluster's group. One that exists already is used as it is.
+    #[serde_with(skip_apply)]
+    #[serde(default)]
+    #[schemars(!default)]
     pub name: String,
     /// A full DNS name, whose first label the address gets.
     pub dns_name: String,

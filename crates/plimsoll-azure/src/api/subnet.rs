@@ -68,6 +68,9 @@ pub(crate) enum SubnetRole {
 #[schemars(extend("required" = ["name"]))]
 pub(crate) struct SecurityGroup {
     /// The group's name. Subnets that give the same name share a group, with all their rules.
+    #[serde_with(skip_apply)]
+    #[serde(default)]
+    #[schemars(!default)]
     pub name: String,
     /// Not read: a security group is found by its name.
     pub id: String,
@@ -86,6 +89,9 @@ pub(crate) struct SecurityRule {
     /// The rule's name.
     pub name: String,
     /// What it is for.
+    #[serde_with(skip_apply)]
+    #[serde(default)]
+    #[schemars(!default)]
     pub description: String,
     /// The protocol, or `*` for any.
     #[schemars(extend("enum" = ["Tcp", "Udp", "Icmp", "*"]))]
@@ -123,6 +129,9 @@ pub(crate) enum RuleAction {
 #[schemars(extend("required" = ["name"]))]
 pub(crate) struct RouteTable {
     /// The table's name.
+    #[serde_with(skip_apply)]
+    #[serde(default)]
+    #[schemars(!default)]
     pub name: String,
     /// Not read: a route table is found by its name.
     pub id: String,
@@ -134,6 +143,9 @@ pub(crate) struct RouteTable {
 #[schemars(extend("required" = ["name"]))]
 pub(crate) struct NatGateway {
     /// The gateway's name. Empty means none.
+    #[serde_with(skip_apply)]
+    #[serde(default)]
+    #[schemars(!default)]
     pub name: String,
     /// The id of the gateway that the subnet has, which the controller fills in.
     pub id: String,

@@ -146,6 +146,12 @@ impl<K: Cached> Cache<K> {
         store.in_namespace(namespace).cloned().map(|it| self.readable(it)).collect()
     }
 
+    /// Every object that can be decoded, in every namespace. No change to them wakes the caller.
+    pub fn snapshot(&self) -> Vec<Arc<K>> {
+        let store = self.0.store.lock();
+        store.everywhere().filter_map(|object| self.readable(object.clone()).ok()).collect()
+    }
+
     /// Every key. The reader is woken by arrivals and departures.
     pub fn keys(&self, inputs: &Inputs) -> Vec<Key> {
         let mut store = self.0.store.lock();

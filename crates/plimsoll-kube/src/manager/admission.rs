@@ -13,7 +13,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::conversion;
-use crate::{Metrics, Review, Webhook, webhook::Job};
+use crate::{Metrics, Review, Settings, Webhook, webhook::Job};
 
 /// Two objects of the 3 MiB that the apiserver accepts, and their envelope.
 const MAX_REVIEW_BYTES: usize = 7 << 20;
@@ -35,7 +35,13 @@ struct AdmissionRequest {
     dry_run: bool,
 }
 
-pub(super) fn routes(webhooks: impl IntoIterator<Item = Webhook>, metrics: &Metrics) -> Router {
+pub(super) fn routes(
+    webhooks: impl IntoIterator<Item = Webhook>,
+    settings: &Settings,
+    metrics: &Metrics,
+) -> Router {
+    let gates = settings.feature_gates.iter().filter(|(_, on)| **on);
+    let gates: Vec<_> = gates.map(|(name, _)| name.clone()).collect();
     let requests = Family::<[(&str, String); 2], Counter>::default();
     let seconds = Histogram::new(exponential_buckets(0.001, 4.0, 7));
     metrics.register("plimsoll_webhook_requests", "Admission reviews answered", requests.clone());
@@ -52,11 +58,12 @@ pub(super) fn routes(webhooks: impl IntoIterator<Item = Webhook>, metrics: &Metr
             continue;
         }
         let (path, requests, seconds) = (webhook.path(), requests.clone(), seconds.clone());
+        let gates = gates.clone();
         let handler = move |Json(AdmissionReview { request })| async move {
             let started = Instant::now();
             let AdmissionRequest { uid, object, old_object, dry_run } = request;
             let review =
-                object.as_ref().map(|new| Review { new, old: old_object.as_ref(), dry_run });
+                object.as_ref().map(|new| Review { new, old: old_object.as_ref(), dry_run, gates });
             let refusals = review.clone().map(|it| webhook.review(it)).unwrap_or_default();
             let patch = review.map(|it| json_patch::diff(it.new, &webhook.defaulted(it)));
             seconds.observe(started.elapsed().as_secs_f64());

@@ -21,7 +21,7 @@ use super::{
     tls::{Certificate, Policy},
     values::Listen,
 };
-use crate::{Error, Metrics, Webhook, client::throttled};
+use crate::{Error, Metrics, Settings, Webhook, client::throttled};
 
 const CLOSE_DEADLINE: Duration = Duration::from_secs(2);
 const REVIEW_INTERVAL: Duration = Duration::from_millis(100);
@@ -65,6 +65,7 @@ impl<'a> Endpoints<'a> {
     pub(super) async fn serve_webhooks(
         &mut self,
         webhooks: Vec<Webhook>,
+        settings: &Settings,
         metrics: &Metrics,
     ) -> Result<(), Error> {
         if webhooks.is_empty() {
@@ -77,7 +78,7 @@ impl<'a> Endpoints<'a> {
         let dir = &self.flags.webhook_cert_dir;
         let certificate = Certificate::load(dir)?;
         let tls = Some(self.tls.acceptor(certificate.clone())?);
-        let routes = admission::routes(webhooks, metrics);
+        let routes = admission::routes(webhooks, settings, metrics);
         self.spawn(Server::bind("webhooks", "--webhook-port", &address, routes, tls).await?);
 
         let reload = self.stop.clone().run_until_cancelled_owned(certificate.follow(dir.clone()));
