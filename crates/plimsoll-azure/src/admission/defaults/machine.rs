@@ -77,8 +77,13 @@ pub(in crate::admission) fn fill_template(
 /// Azure wants a key for every Linux VM. This one's private half is dropped on the spot.
 fn unusable_key() -> Option<String> {
     let pair = KeyPair::generate(KeySize::Rsa2048).ok()?;
+    // Without a zero in front, a number whose top bit is set would be negative.
+    let positive = |bytes: &[u8]| {
+        let sign: &[u8] = if bytes.first() >= Some(&0x80) { &[0] } else { &[] };
+        Mpint::from_bytes(&[sign, bytes].concat()).ok()
+    };
     let [exponent, modulus] = [pair.public_key().exponent(), pair.public_key().modulus()]
-        .map(|number| Mpint::from_positive_bytes(number.big_endian_without_leading_zero()));
-    let key = PublicKey::new(KeyData::Rsa(RsaPublicKey::new(exponent, modulus).ok()?), "");
+        .map(|number| positive(number.big_endian_without_leading_zero()));
+    let key = PublicKey::new(KeyData::Rsa(RsaPublicKey::new(exponent?, modulus?).ok()?), "");
     Some(BASE64_STANDARD.encode(key.to_openssh().ok()? + "\n"))
 }

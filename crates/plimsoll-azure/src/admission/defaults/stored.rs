@@ -22,8 +22,9 @@ pub(super) fn keep(spec: &mut AzureClusterSpec, stored: &AzureClusterSpec) {
     or(&mut vnet.name, &old.vnet.name);
     or(&mut vnet.resource_group, &old.vnet.resource_group);
     or(&mut vnet.cidr_blocks, old.vnet.cidr_blocks.clone());
-    if (&vnet.name, &vnet.resource_group) == (&old.vnet.name, &old.vnet.resource_group) {
-        or(&mut vnet.id, &old.vnet.id);
+    let is_same = (&vnet.name, &vnet.resource_group) == (&old.vnet.name, &old.vnet.resource_group);
+    if is_same && vnet.id.is_empty() {
+        vnet.id.clone_from(&old.vnet.id);
         or(&mut vnet.tags, old.vnet.tags.clone());
     }
     or(&mut network.subnets, old.subnets.clone());
