@@ -10,7 +10,10 @@ use std::{
     time::Duration,
 };
 
-use http::{HeaderValue, Request, Response, header::USER_AGENT};
+use http::{
+    HeaderValue, Request, Response,
+    header::{ACCEPT, USER_AGENT},
+};
 use kube::{
     Client, Config,
     client::Body,
@@ -63,14 +66,9 @@ impl ClusterFlags {
     pub(crate) async fn open(&self) -> Result<Connection, Error> {
         let files = self.files();
         let in_cluster = files.is_empty();
-        let mut config = if in_cluster { self.in_cluster()? } else { self.load(&files).await? };
-        config.default_retry = false;
-        config.connect_timeout = Some(CONNECT_DEADLINE);
-        let agent = HeaderValue::from_static(concat!("plimsoll/", env!("CARGO_PKG_VERSION")));
-        config.headers.push((USER_AGENT, agent));
-
+        let config = if in_cluster { self.in_cluster()? } else { self.load(&files).await? };
         let url = config.cluster_url.to_string();
-        let client = Client::try_from(config).map(with_deadlines).map_err(|error| {
+        let client = build(config).map_err(|error| {
             Error::new(format!("cannot use the credentials for {url}: {}", cause(&error)))
         })?;
         match client.list_core_api_versions().await {
@@ -155,6 +153,35 @@ impl ClusterFlags {
         }
         Ok(config)
     }
+}
+
+/// A client for a further cluster, with the deadlines of [`ClusterFlags::connect`]. It makes
+/// `burst` calls at once, and then one per `interval`.
+pub fn client_for(config: Config, interval: Duration, burst: u32) -> kube::Result<Client> {
+    Ok(throttled(build(config)?, interval, burst))
+}
+
+fn build(mut config: Config) -> kube::Result<Client> {
+    config.default_retry = false;
+    config.connect_timeout = Some(CONNECT_DEADLINE);
+    let agent = HeaderValue::from_static(concat!("plimsoll/", env!("CARGO_PKG_VERSION")));
+    config.headers.push((USER_AGENT, agent));
+    Client::try_from(config).map(with_deadlines)
+}
+
+/// A client whose lists and watches hold nothing but metadata.
+pub(crate) fn metadata_only(client: &Client) -> Client {
+    let (client, namespace) = (client.clone(), client.default_namespace().to_owned());
+    let service = tower::service_fn(move |mut request: Request<Body>| {
+        let form = match is_watch(&request) {
+            true => "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1",
+            false => "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1",
+        };
+        request.headers_mut().insert(ACCEPT, HeaderValue::from_static(form));
+        let client = client.clone();
+        async move { client.send(request).await }
+    });
+    Client::new(service, namespace)
 }
 
 fn is_loopback(host: &str) -> bool {

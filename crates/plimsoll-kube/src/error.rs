@@ -19,7 +19,7 @@ impl From<kube::Error> for Error {
 }
 
 /// The part of a client error that means something to a user.
-pub(crate) fn cause(error: &kube::Error) -> String {
+pub fn cause(error: &kube::Error) -> String {
     if let kube::Error::Api(status) = error {
         return status.message.clone();
     }

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::hash::Hash;
 use std::sync::{Arc, Weak};
 
+use parking_lot::Mutex;
 use tokio::sync::Notify;
 
 /// Stands for one reader. Every read takes it, and wakes the reader when what was read changes.
@@ -14,6 +15,22 @@ impl Inputs {
     /// Resolves once something that was read has changed, even if that was before the call.
     pub async fn changed(&self) {
         self.0.notified().await;
+    }
+}
+
+/// Makes an input of something that is not an object in a cache.
+#[derive(Default)]
+pub struct Signal(Mutex<Readers<()>>);
+
+impl Signal {
+    /// Call it before the read, so that no change falls between the two.
+    pub fn subscribe(&self, inputs: &Inputs) {
+        self.0.lock().add((), inputs);
+    }
+
+    /// Wakes those who have subscribed since it was last raised.
+    pub fn raise(&self) {
+        self.0.lock().wake_all();
     }
 }
 

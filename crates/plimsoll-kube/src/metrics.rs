@@ -23,7 +23,7 @@ impl Metrics {
     }
 
     /// The process's one `T`, for metrics that several controllers feed. The first caller makes it.
-    pub(crate) fn shared<T: Any + Clone + Send>(&self, make: impl FnOnce() -> T) -> T {
+    pub fn shared<T: Any + Clone + Send>(&self, make: impl FnOnce() -> T) -> T {
         let mut shared = self.shared.lock();
         shared.iter().find_map(|it| it.downcast_ref::<T>().cloned()).unwrap_or_else(|| {
             let made = make();

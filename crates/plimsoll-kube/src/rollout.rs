@@ -1,4 +1,4 @@
-//! Whether a Deployment or a DaemonSet has finished rolling out.
+//! Whether a Deployment, a StatefulSet or a DaemonSet has finished rolling out.
 //!
 //! Counts of pods cannot tell a rollout from a reboot, and conditions can be left from the
 //! rollout before. So counts are compared only while a rollout is open: from when the workload
@@ -11,7 +11,7 @@ use kube::api::DynamicObject;
 use plimsoll_core::{Failure, Impact, Outcome, Wait};
 use serde_json::Value;
 
-/// A Deployment or a DaemonSet.
+/// A Deployment, a StatefulSet or a DaemonSet.
 #[derive(Clone, Copy, Debug)]
 pub struct Workload<'a> {
     kind: Kind,
@@ -21,6 +21,7 @@ pub struct Workload<'a> {
 #[derive(Clone, Copy, Debug)]
 enum Kind {
     Deployment,
+    StatefulSet,
     DaemonSet,
 }
 
@@ -29,6 +30,7 @@ impl<'a> Workload<'a> {
     pub fn new(kind: &str, object: &'a DynamicObject) -> Option<Self> {
         match kind {
             "Deployment" => Some(Self { kind: Kind::Deployment, object }),
+            "StatefulSet" => Some(Self { kind: Kind::StatefulSet, object }),
             "DaemonSet" => Some(Self { kind: Kind::DaemonSet, object }),
             _ => None,
         }
@@ -42,7 +44,7 @@ impl<'a> Workload<'a> {
     /// Only a pod that has stayed ready for the workload's `minReadySeconds` counts.
     pub fn has_ready_pod(&self) -> bool {
         match self.kind {
-            Kind::Deployment => self.count("availableReplicas") > 0,
+            Kind::Deployment | Kind::StatefulSet => self.count("availableReplicas") > 0,
             Kind::DaemonSet => self.count("numberAvailable") > 0,
         }
     }
@@ -57,6 +59,7 @@ impl<'a> Workload<'a> {
         let (updated, left) = match self.kind {
             _ if !observed => (0, Some("waits for Kubernetes to see its change".into())),
             Kind::Deployment => (self.count("updatedReplicas"), self.left_of_deployment(open)),
+            Kind::StatefulSet => (self.count("updatedReplicas"), self.left_of_stateful_set(open)),
             Kind::DaemonSet => (self.count("updatedNumberScheduled"), self.left_of_daemons(open)),
         };
         let Some(left) = left else { return Vec::new() };
@@ -84,6 +87,24 @@ impl<'a> Workload<'a> {
             Some("still has old pods".into())
         } else {
             (available < wanted).then(|| format!("has {available} of {wanted} pods available"))
+        }
+    }
+
+    /// Pods below a partition, and all under `OnDelete`, are left old on purpose.
+    fn left_of_stateful_set(&self, open: bool) -> Option<String> {
+        let (spec, status) = (&self.object.data["spec"], &self.object.data["status"]);
+        let (wanted, strategy) = (spec["replicas"].as_i64().unwrap_or(1), &spec["updateStrategy"]);
+        let spared = match strategy["type"].as_str() {
+            Some("OnDelete") => wanted,
+            _ => strategy["rollingUpdate"]["partition"].as_i64().unwrap_or_default(),
+        };
+        let (due, updated) = (wanted.saturating_sub(spared), self.count("updatedReplicas"));
+        let available = self.count("availableReplicas");
+        if updated < due && (open || status["currentRevision"] != status["updateRevision"]) {
+            Some(format!("has updated {updated} of {due} pods"))
+        } else {
+            (open && available < wanted)
+                .then(|| format!("has {available} of {wanted} pods available"))
         }
     }
 
@@ -164,6 +185,23 @@ mod tests {
             assert_eq!(states("Deployment", status), expected, "{case}");
         }
         assert_eq!(states("Deployment", Value::Null), [Rolling, Rolling]);
+    }
+
+    #[test]
+    fn a_stateful_set_needs_every_pod_at_its_newest_revision() {
+        let cases = [
+            ("rolled out", 2, "new", [2, 2], [Complete, Complete]),
+            ("not observed", 1, "new", [2, 2], [Rolling, Rolling]),
+            ("an old pod remains", 2, "old", [1, 2], [Rolling, Rolling]),
+            ("one pod is not ready", 2, "new", [2, 1], [Complete, Rolling]),
+        ];
+        for (case, observed, current, [updated, available], expected) in cases {
+            let status = json!({
+                "observedGeneration": observed, "currentRevision": current, "updateRevision": "new",
+                "updatedReplicas": updated, "availableReplicas": available,
+            });
+            assert_eq!(states("StatefulSet", status), expected, "{case}");
+        }
     }
 
     #[test]

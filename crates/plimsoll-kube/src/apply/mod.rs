@@ -1,6 +1,6 @@
 //! Keeps a set of objects as they are wanted, by server-side apply, and removes the rest.
 
-mod ownership;
+pub(crate) mod ownership;
 
 use std::collections::BTreeSet;
 use std::fmt::{self, Write};
@@ -77,7 +77,7 @@ impl Applier {
             let scope = Scope {
                 namespace: Some(namespace.clone()).filter(|name| !name.is_empty()),
                 labels: Some(format!("{MANAGED_BY}={owner}")),
-                name: None,
+                ..Scope::default()
             };
             let kind = resource.kind.clone();
             Shelf { kind, namespace, cache: Cache::scoped(runtime, resource, scope, None) }
@@ -232,7 +232,8 @@ fn was_applied_as(id: &Id, meta: &ObjectMeta) -> bool {
     applied.is_some_and(|(name, _digest)| name == id.to_string())
 }
 
-fn fingerprint(object: &Value) -> String {
+/// A digest of an object, which tells whether it is the one that was last applied.
+pub fn fingerprint(object: &Value) -> String {
     let hash = digest(&SHA256, object.to_string().as_bytes());
     hash.as_ref().iter().fold(String::new(), |mut hex, byte| {
         let _ = write!(hex, "{byte:02x}");

@@ -17,6 +17,13 @@ fn is_ours(entry: &ManagedFieldsEntry) -> bool {
 
 /// Whether we still own every field of `wanted`.
 pub(super) fn is_intact(entries: &[ManagedFieldsEntry], wanted: &Value) -> bool {
+    let mut owned = entries.iter().filter(|it| is_ours(it)).filter_map(|it| it.fields_v1.as_ref());
+    owned.any(|fields| owns_all(&fields.0, wanted))
+}
+
+/// Whether one manager's `fieldsV1` hold every field of `wanted`. Whoever changes or removes a
+/// field takes it from its owner, so this shows drift without a look at any value.
+pub fn owns_all(fields: &Value, wanted: &Value) -> bool {
     let mut wanted = wanted.clone();
     // Nobody owns what names an object.
     for (parent, names) in [("", ["apiVersion", "kind"]), ("/metadata", ["name", "namespace"])] {
@@ -24,8 +31,7 @@ pub(super) fn is_intact(entries: &[ManagedFieldsEntry], wanted: &Value) -> bool 
             fields.retain(|name, _| !names.contains(&name.as_str()));
         }
     }
-    let mut owned = entries.iter().filter(|it| is_ours(it)).filter_map(|it| it.fields_v1.as_ref());
-    owned.any(|fields| covers(&fields.0, &wanted))
+    covers(fields, &wanted)
 }
 
 fn covers(owned: &Value, wanted: &Value) -> bool {

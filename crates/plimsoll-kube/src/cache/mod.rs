@@ -1,5 +1,6 @@
 //! One watch per kind, shared by every controller of an operator.
 
+mod foreign;
 mod store;
 mod stored;
 mod write;
@@ -7,7 +8,7 @@ mod write;
 use std::pin::pin;
 use std::sync::Arc;
 
-use futures::StreamExt;
+use futures::{Stream, StreamExt};
 use kube::api::{ApiResource, ObjectMeta};
 use kube::runtime::{WatchStreamExt, watcher};
 use kube::{Api, Client, Resource};
@@ -15,6 +16,7 @@ use parking_lot::Mutex;
 use plimsoll_core::{Failure, Impact, Outcome};
 use tokio::sync::{SetOnce, mpsc};
 
+use crate::client::metadata_only;
 use crate::{Error, Inputs, Runtime};
 use store::{Store, Topic};
 pub(crate) use stored::Stored;
@@ -33,12 +35,15 @@ struct Shared<K> {
 }
 
 /// Which objects of a kind are watched.
-#[derive(Default)]
-pub(crate) struct Scope {
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Scope {
     pub namespace: Option<String>,
     pub name: Option<String>,
     /// A label selector.
     pub labels: Option<String>,
+    /// The rest of each object is then never sent.
+    pub metadata_only: bool,
 }
 
 impl<K> Clone for Cache<K> {
@@ -68,8 +73,18 @@ impl<K: Cached> Cache<K> {
         scope: Scope,
         group_label: Option<&'static str>,
     ) -> Self {
+        Self::through(runtime.client.clone(), resource, scope, group_label)
+    }
+
+    /// The objects of a kind that is named at run time, in whichever cluster `client` leads to.
+    pub fn through(
+        client: Client,
+        resource: ApiResource,
+        scope: Scope,
+        group_label: Option<&'static str>,
+    ) -> Self {
         Self(Arc::new(Shared {
-            client: runtime.client.clone(),
+            client,
             resource,
             scope,
             store: Mutex::new(Store::new(group_label)),
@@ -77,38 +92,48 @@ impl<K: Cached> Cache<K> {
         }))
     }
 
-    fn api(&self, namespace: Option<&str>) -> Api<Stored<K>> {
-        let Shared { client, resource, .. } = &*self.0;
-        match namespace {
-            Some(namespace) => Api::namespaced_with(client.clone(), namespace, resource),
-            None => Api::all_with(client.clone(), resource),
+    fn events(&self) -> impl Stream<Item = watcher::Result<watcher::Event<Stored<K>>>> + Send {
+        let Shared { client, resource, scope, .. } = &*self.0;
+        let client = if scope.metadata_only { metadata_only(client) } else { client.clone() };
+        let api = match &scope.namespace {
+            Some(namespace) => Api::namespaced_with(client, namespace, resource),
+            None => Api::all_with(client, resource),
+        };
+        let config = watcher::Config {
+            field_selector: scope.name.as_ref().map(|name| format!("metadata.name={name}")),
+            label_selector: scope.labels.clone(),
+            ..watcher::Config::default()
+        };
+        watcher(api, config).default_backoff()
+    }
+
+    fn record(&self, event: watcher::Event<Stored<K>>) {
+        let mut store = self.0.store.lock();
+        match event {
+            watcher::Event::Init => store.list_begins(),
+            watcher::Event::InitApply(object) => store.listed(object),
+            watcher::Event::InitDone => {
+                store.list_ends();
+                let _ = self.0.filled.set(());
+            }
+            watcher::Event::Apply(object) => store.watched(object),
+            watcher::Event::Delete(object) => store.watched_deletion(&object),
         }
     }
 
     /// Keeps the cache current for as long as it is polled. It returns only if we may not list
     /// the kind at all. A kind that is not installed has no objects.
     pub async fn watch(&self) -> Error {
-        let Scope { namespace, name, labels } = &self.0.scope;
-        let api = self.api(namespace.as_deref());
-        let config = watcher::Config {
-            field_selector: name.as_ref().map(|name| format!("metadata.name={name}")),
-            label_selector: labels.clone(),
-            ..watcher::Config::default()
-        };
-        let mut events = pin!(watcher(api, config).default_backoff());
+        let mut events = pin!(self.events());
         let mut last_problem = String::new();
         while let Some(event) = events.next().await {
-            let mut store = self.0.store.lock();
             match event {
-                Ok(watcher::Event::Init) => store.list_begins(),
-                Ok(watcher::Event::InitApply(object)) => store.listed(object),
-                Ok(watcher::Event::InitDone) => {
-                    store.list_ends();
-                    last_problem.clear();
-                    let _ = self.0.filled.set(());
+                Ok(event) => {
+                    if matches!(event, watcher::Event::InitDone) {
+                        last_problem.clear();
+                    }
+                    self.record(event);
                 }
-                Ok(watcher::Event::Apply(object)) => store.watched(object),
-                Ok(watcher::Event::Delete(object)) => store.watched_deletion(&object),
                 Err(error) => {
                     let kind = &self.0.resource.kind;
                     match refusal(&error) {

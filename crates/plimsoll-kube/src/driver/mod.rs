@@ -49,6 +49,8 @@ pub trait Reconciler: Sized + Send + Sync + 'static {
 
     /// Added by [`Context::claim`], and removed once a deletion's every step is done.
     const FINALIZER: Option<&'static str>;
+    /// Further finalizers that are ours. Any of them is a claim, and all go with the first.
+    const FURTHER_FINALIZERS: &'static [&'static str] = &[];
     /// Every part that a pass can report on.
     const PARTS: &'static [Part];
 

@@ -184,7 +184,9 @@ impl<R: Reconciler> Worker<R> {
 
     async fn work(&self, cx: &mut Context<R>) {
         let started = Instant::now();
-        let is_ours = |finalizer: &String| Some(finalizer.as_str()) == R::FINALIZER;
+        let is_ours = |finalizer: &String| {
+            R::FINALIZER.iter().chain(R::FURTHER_FINALIZERS).any(|ours| ours == finalizer)
+        };
         let finalizers = cx.object.meta().finalizers.clone().unwrap_or_default();
         let claimed = finalizers.iter().any(is_ours);
         if claimed || !cx.is_deleting() {

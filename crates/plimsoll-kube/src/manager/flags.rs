@@ -44,11 +44,11 @@ pub struct Flags {
 
     /// Calls per second to the apiserver; negative for no limit
     #[arg(long, value_name = "RATE", default_value = "20", allow_negative_numbers = true)]
-    #[arg(value_parser = values::calls_per_second)]
+    #[arg(value_parser = values::calls_per_second, alias = "k8s-client-qps")]
     kube_api_qps: f64,
 
     /// Calls to the apiserver that may be made at once
-    #[arg(long, value_name = "CALLS", default_value = "30")]
+    #[arg(long, value_name = "CALLS", default_value = "30", alias = "k8s-client-burst")]
     #[arg(value_parser = clap::value_parser!(u32).range(1..))]
     pub(super) kube_api_burst: u32,
 
@@ -79,14 +79,17 @@ pub(super) struct ElectionFlags {
 
     /// How long others wait for a silent leader [default: the operator's]
     #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
+    #[arg(alias = "leader-election-lease-duration")]
     leader_elect_lease_duration: Option<Duration>,
 
     /// How long a leader goes on without renewing [default: the operator's]
     #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
+    #[arg(alias = "leader-election-renew-deadline")]
     leader_elect_renew_deadline: Option<Duration>,
 
     /// The pause between tries to take or renew the Lease [default: the operator's]
     #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
+    #[arg(alias = "leader-election-retry-period")]
     leader_elect_retry_period: Option<Duration>,
 
     /// The Lease's namespace [default: the pod's, else the operator's usual one]
@@ -104,6 +107,7 @@ pub(super) struct ElectionFlags {
 pub(super) struct ServerFlags {
     /// Where /healthz and /readyz are served; 0 for off
     #[arg(long, value_name = "ADDR", default_value = ":9440", value_parser = values::listen)]
+    #[arg(alias = "health-probe-bind-address")]
     pub(super) health_addr: Listen,
 
     /// Where /metrics is served; 0 for off

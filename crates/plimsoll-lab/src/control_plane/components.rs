@@ -16,7 +16,7 @@ use crate::binaries::Binaries;
 use crate::{CertificateAuthority, ScratchDir, Tethered, free_port};
 
 const CONTROLLERS: &str = "garbagecollector,namespace,serviceaccount,clusterrole-aggregation,\
-                           deployment,replicaset,daemonset";
+                           deployment,replicaset,daemonset,statefulset";
 
 pub(super) struct Components {
     /// Before `dir`, so that the processes are gone when their files are removed.
