@@ -1,5 +1,7 @@
 //! Clouds that lack something, or keep something.
 
+use std::collections::BTreeSet;
+
 use plimsoll_core::Truth;
 use plimsoll_lab::openstack::{Effect, Fault, Service};
 use serde_json::json;
@@ -79,4 +81,91 @@ async fn a_tag_that_is_dropped_during_a_migration_goes_afterwards() {
         world.cloud.show(Service::Compute, &format!("/servers/{id}")).await["tags"],
         json!([])
     );
+}
+
+#[tokio::test]
+async fn all_that_a_cloud_lacks_for_a_machine_is_named_and_nothing_is_made() {
+    let lacking = ["trunk", "binding", "allowed-address-pairs", "uplink-status-propagation"];
+    let builder = World::builder().simulator(|it| {
+        it.without_extensions = lacking.map(String::from).into();
+        it.nova_max_microversion = 38;
+    });
+    let world = builder.start().await;
+    world.cluster("demo", json!({})).await.ready().await;
+    world.simulator().clear_calls();
+    let spec = json!({
+        "trunk": true,
+        "serverGroup": {"filter": {"name": "no-group"}},
+        "additionalBlockDevices": [{"name": "etcd", "sizeGiB": 1, "storage": {"type": "Volume"}}],
+        "ports": [{
+            "vnicType": "direct",
+            "allowedAddressPairs": [{"ipAddress": "10.99.0.1"}],
+            "propagateUplinkStatus": true,
+        }],
+    });
+    let machine = world.machine("demo", "needy", Role::Worker, spec).await;
+    let message = machine.until_is("Degraded", Truth::True).await.message("Degraded");
+    for cause in lacking.into_iter().chain(["2.42", "no-group"]) {
+        assert!(message.contains(cause), "{cause}: {message}");
+    }
+    assert_eq!(world.cloud.writes().len(), 0);
+
+    let plain = json!({"trunk": false, "ports": [{"vnicType": "normal", "profile": {}}]});
+    world.machine("demo", "plain", Role::Worker, plain).await.ready().await;
+    world.delete_cluster("demo").await;
+    world.cloud.assert_as_before().await;
+}
+
+#[tokio::test]
+async fn an_older_neutron_does_without_tags_and_takes_trust_in_the_profile() {
+    let lacking = ["standard-attr-tag", "port-trusted-vif"];
+    let builder =
+        World::builder().simulator(|it| it.without_extensions = lacking.map(String::from).into());
+    let world = builder.start().await;
+    let spec = json!({"tags": ["team-a"], "identityRef": {"cloudName": "lab-admin"}});
+    let cluster = world.cluster("demo", spec).await.ready().await;
+    let spec = json!({"trunk": true, "ports": [{"profile": {"trustedVF": true}}]});
+    world.machine("demo", "node", Role::Worker, spec).await.ready().await;
+
+    assert!(cluster.message("Ready").contains("lacks standard-attr-tag"));
+    let writes = world.cloud.writes();
+    assert!(writes.iter().all(|call| !call.path.ends_with("/tags")));
+    let body = |path| &writes.iter().find(|call| call.path == path).unwrap().body;
+    assert_eq!(body("/servers")["server"]["tags"], json!(["team-a"]));
+    assert_eq!(body("/v2.0/ports")["port"]["binding:profile"], json!({"trusted": true}));
+}
+
+#[tokio::test]
+async fn a_provider_without_allowed_cidrs_never_leaves_the_api_open_unremarked() {
+    let world = World::start().await;
+    let open = world.cluster("open", json!({"apiServer": {"managedLoadBalancer": {}}})).await;
+    open.ready().await;
+    let refusal = Fault::new(Service::LoadBalancer, "PUT", "*/listeners/*", Effect::Status(501));
+    world.simulator().inject(refusal);
+
+    let limited = json!({"apiServer": {"managedLoadBalancer": {"allowedCIDRs": ["192.0.2.0/24"]}}});
+    open.patch(json!({ "spec": limited })).await;
+    let exposed = open.until_is("Degraded", Truth::True).await;
+    assert!(exposed.message("Degraded").contains("allowedCIDRs"));
+    assert!(exposed.message("Degraded").contains("anyone may connect"));
+    assert!(exposed.is("Ready", Truth::True));
+
+    let new = world.cluster("new", limited).await;
+    let closed = new.until_is("Degraded", Truth::True).await;
+    assert!(closed.message("Degraded").contains("port 6443 stays closed"));
+    assert_eq!(world.cloud.list(Service::LoadBalancer, "/v2.0/lbaas/listeners").await.len(), 1);
+}
+
+#[tokio::test]
+async fn a_managed_server_group_spreads_the_control_plane_over_the_hosts() {
+    let world = World::builder().simulator(|it| it.hosts = 3).start().await;
+    let groups = json!({"controlPlane": {"policy": "anti-affinity"}});
+    world.cluster("demo", json!({ "managedServerGroups": groups })).await;
+    for name in ["cp-0", "cp-1", "cp-2"] {
+        world.machine("demo", name, Role::ControlPlane, json!({})).await;
+    }
+    world.all_ready().await;
+    let servers = world.cloud.list(Service::Compute, "/servers/detail").await;
+    let hosts: BTreeSet<_> = servers.iter().filter_map(|it| it["hostId"].as_str()).collect();
+    assert_eq!(hosts.len(), 3);
 }

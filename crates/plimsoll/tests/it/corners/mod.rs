@@ -3,6 +3,8 @@
 mod clouds;
 mod ownership;
 mod references;
+mod weak_spots;
+mod workloads;
 
 use plimsoll_lab::openstack::Service;
 use serde_json::{Value, json};

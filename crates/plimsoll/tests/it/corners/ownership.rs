@@ -161,3 +161,79 @@ async fn a_volume_restored_from_a_backup_of_ours_outlives_the_machine() {
     let left: Vec<_> = world.cloud.added().await.into_iter().map(|item| item.id).collect();
     assert_eq!(json!(left), json!([restored["id"]]));
 }
+
+#[tokio::test]
+async fn a_server_that_capo_began_is_finished_from_its_port_trunk_and_volume() {
+    let world = World::start().await;
+    let cloud = &world.cloud;
+    let (network, _) = users_network(&world, "shared").await;
+    let pairs = json!([{"ip_address": "10.99.0.1"}]);
+    let port = json!({"name": "node-0", "network_id": network, "allowed_address_pairs": pairs});
+    let port = cloud.create(Service::Network, "/v2.0/ports", json!({ "port": port })).await;
+    let trunk = json!({"trunk": {"name": "node-0", "port_id": port["id"]}});
+    cloud.create(Service::Network, "/v2.0/trunks", trunk).await;
+    let about = "Additional block device for node";
+    let volume = json!({"volume": {"name": "node-etcd", "size": 1, "description": about}});
+    cloud.create(Service::Volume, "/volumes", volume).await;
+
+    let body = json!({
+        "metadata": {"finalizers": ["openstackserver.infrastructure.cluster.x-k8s.io"]},
+        "spec": {
+            "identityRef": world.identity(),
+            "flavor": cloud.names.flavor,
+            "image": {"filter": {"name": cloud.names.image}},
+            "sshKeyName": "",
+            "trunk": true,
+            "ports": [{"network": {"id": network}, "allowedAddressPairs": [{"ipAddress": "10.99.0.1"}]}],
+            "additionalBlockDevices": [{"name": "etcd", "sizeGiB": 1, "storage": {"type": "Volume"}}],
+        },
+    });
+    let server = world.apply(Kind::OpenStackServer, "node", body).await;
+    server.ready().await;
+    assert_eq!(Vec::from_iter(cloud.writes().into_iter().map(|call| call.path)), ["/servers"]);
+    server.delete().await;
+    server.gone().await;
+    assert_eq!(cloud.added().await.len(), 2, "only the user's network and subnet");
+}
+
+#[tokio::test]
+async fn a_load_balancer_that_capo_tuned_is_adopted_without_a_write() {
+    let world = World::start().await;
+    let (network, subnet) = users_network(&world, "shared").await;
+    let name = format!("k8s-clusterapi-cluster-{}-demo-kubeapi", world.name);
+    let make = async |kind: &str, fields: Value| {
+        let path = format!("/v2.0/lbaas/{kind}s");
+        let made = world.cloud.create(Service::LoadBalancer, &path, json!({kind: fields})).await;
+        crate::harness::eventually("Octavia to be free", async || {
+            let all = world.cloud.list(Service::LoadBalancer, "/v2.0/lbaas/loadbalancers").await;
+            all[0]["provisioning_status"] == "ACTIVE"
+        })
+        .await;
+        made["id"].clone()
+    };
+    let balancer = make("loadbalancer", json!({"name": name, "vip_subnet_id": subnet})).await;
+    // The last is a Service's, which shares the load balancer.
+    for (port, name) in
+        [(6443, format!("{name}-6443")), (22, format!("{name}-22")), (80, "web".into())]
+    {
+        let listener = json!({
+            "name": name, "loadbalancer_id": balancer, "protocol": "TCP", "protocol_port": port,
+            "allowed_cidrs": ["10.9.0.0/24", "192.0.2.7/32"],
+        });
+        let listener = make("listener", listener).await;
+        let pool = json!({"name": name, "listener_id": listener, "protocol": "TCP", "lb_algorithm": "ROUND_ROBIN"});
+        let pool = make("pool", pool).await;
+        let monitor =
+            json!({"pool_id": pool, "type": "TCP", "delay": 7, "timeout": 5, "max_retries": 5});
+        make("healthmonitor", monitor).await;
+    }
+
+    let tuned = json!({
+        "additionalPorts": [22], "allowedCIDRs": ["192.0.2.7"], "monitor": {"delay": 7}, "flavor": "retired",
+    });
+    let api = json!({"apiServer": {"enableFloatingIP": false, "managedLoadBalancer": tuned}});
+    let cluster = world.cluster("demo", on_users_network(&network, api)).await.ready().await;
+    assert_eq!(*cluster.at("status.apiServerManagedLoadBalancer.id"), balancer);
+    assert!(cluster.message("APIEndpointReady").contains("without the spec's flavor"));
+    assert_eq!(world.cloud.writes().len(), 0);
+}

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use plimsoll_lab::openstack::Service::{self, Compute, LoadBalancer, Network, Volume};
-use plimsoll_lab::openstack::{Effect, Injected};
+use plimsoll_lab::openstack::{Effect, Injected, Item};
 use serde_json::json;
 
 use super::support::*;
@@ -176,4 +176,77 @@ async fn rt_1_a_cache_that_lags_brings_no_second_server_and_no_older_status() {
         ids.dedup();
         assert_eq!(ids, [json!(null), id.clone()]);
     }
+}
+
+/// Hits the first create of each kind that only some clusters have.
+async fn build_extras_under(world: &World, effect: Effect) -> (Demo, Vec<Injected>) {
+    let creates = [
+        (Compute, "/os-server-groups"),
+        (Network, "/v2.0/trunks"),
+        (Volume, "/volumes"),
+        // The virtual IP's, as no machine is made before the cluster is ready.
+        (Network, "/v2.0/ports"),
+    ];
+    let calls = creates.map(|(service, path)| (service, "POST", path));
+    let calls = calls.into_iter().chain([(Network, "PUT", "/v2.0/ports/*")]);
+    let faults = calls.map(|call| once(world, call, effect)).collect();
+    let cluster = json!({
+        "apiServer": {"managedVirtualIP": {}},
+        "managedServerGroups": {"controlPlane": {"policy": "anti-affinity"}},
+    });
+    let disks = json!([{"name": "etcd", "sizeGiB": 1, "storage": {"type": "Volume"}}]);
+    let machine = json!({"trunk": true, "additionalBlockDevices": disks});
+    (Demo::apply(world, cluster, machine).await, faults)
+}
+
+async fn has_one_of_each_extra(world: &World) -> bool {
+    let all = world.cloud.added().await;
+    let is_extra = |it: &&Item| {
+        ["server-group", "trunk", "volume"].contains(&it.kind) || it.name.ends_with("-vip")
+    };
+    let kinds: Vec<_> = all.iter().filter(is_extra).map(|it| it.kind).collect();
+    kinds == ["port", "server-group", "trunk", "volume"]
+}
+
+#[tokio::test]
+async fn p_7_a_kill_after_each_write_for_the_extras_leaks_nothing_nor_a_subport() {
+    let world = World::start().await;
+    let restart = async || {
+        world.operator.kill();
+        world.operator.start().await;
+    };
+    let (demo, faults) = build_extras_under(&world, Effect::WorkThenHang).await;
+    after_each(&faults, restart).await;
+    world.all_ready().await;
+    assert!(has_one_of_each_extra(&world).await);
+
+    let port = json!({"port": {"network_id": demo.cluster.get().await.at("status.network.id")}});
+    let subport = world.cloud.create(Network, "/v2.0/ports", port).await;
+    let path = format!("/v2.0/trunks/{}/add_subports", only(&world, "trunk").await.id);
+    world.cloud.update(Network, &path, json!({"sub_ports": [{"port_id": subport["id"]}]})).await;
+    let steps =
+        [("PUT", "/v2.0/ports/*"), ("PUT", "*/remove_subports"), ("DELETE", "/v2.0/trunks/*")];
+    let faults =
+        steps.map(|(method, path)| once(&world, (Network, method, path), Effect::WorkThenHang));
+    tokio::join!(delete_demo(&world), after_each(&faults, restart));
+}
+
+#[tokio::test]
+async fn p_7_late_duplicates_of_the_extras_are_removed() {
+    let world = watchful_world().await;
+    let (demo, faults) = build_extras_under(&world, Effect::Status(504)).await;
+    after_each(&faults, async || skip_backoff(&demo).await).await;
+    world.all_ready().await;
+
+    for call in world.cloud.writes() {
+        if call.status == Some(504) && call.method == "POST" {
+            // At the operator's microversion, whose server groups differ from the latest's.
+            let probe = world.simulator().probe().unwrap();
+            let probe = probe.with_header("x-openstack-nova-api-version", "2.60").unwrap();
+            let answer = probe.post(call.service, &call.path, call.body).await.unwrap();
+            assert_eq!(answer.status == 409, call.path.ends_with("trunks"), "{answer:?}");
+        }
+    }
+    eventually("the duplicates to go", async || has_one_of_each_extra(&world).await).await;
+    delete_demo(&world).await;
 }

@@ -34,6 +34,9 @@ pub(crate) struct Names {
     pub cloud: String,
     /// A cloud of the same project, with an application credential.
     pub appcred_cloud: String,
+    /// A cloud with an administrator's rights.
+    pub admin_cloud: String,
+    pub balancer_flavor: String,
     pub flavor: String,
     pub other_flavor: String,
     pub image: String,
@@ -53,7 +56,9 @@ impl Names {
         let cloud = name("CLOUD", "lab");
         Self {
             appcred_cloud: name("APPCRED_CLOUD", &format!("{cloud}-appcred")),
+            admin_cloud: name("ADMIN_CLOUD", &format!("{cloud}-admin")),
             cloud,
+            balancer_flavor: name("BALANCER_FLAVOR", "small"),
             flavor: name("FLAVOR", "m1.small"),
             other_flavor: name("OTHER_FLAVOR", "m1.medium"),
             image: name("IMAGE", "ubuntu-2404"),
@@ -102,6 +107,11 @@ impl Cloud {
             }
         };
         Self { before: probe.inventory().await.unwrap(), probe, names, ca_pem, backend }
+    }
+
+    /// A view of the administrator's own project.
+    pub(crate) fn admin(&self) -> Probe {
+        Probe::new(&self.clouds_yaml(), &self.names.admin_cloud, self.ca_pem.as_deref()).unwrap()
     }
 
     pub(crate) fn is_real(&self) -> bool {

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::fixtures::{id, only, set, text, texts};
 use crate::harness::{Builder, Cloud, Kind, Object, Role, Version, eventually};
 
-async fn edit(cluster: &Object, spec: Value) -> Version {
+pub(super) async fn edit(cluster: &Object, spec: Value) -> Version {
     cluster.patch(json!({"spec": spec})).await;
     cluster.ready().await
 }

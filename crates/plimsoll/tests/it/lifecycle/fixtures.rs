@@ -1,6 +1,6 @@
 //! What a user makes in the cloud beforehand, and ways to read what the operator made.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use plimsoll_lab::openstack::Service::{Compute, LoadBalancer, Network};
 use serde_json::{Value, json};
@@ -71,7 +71,10 @@ impl Cloud {
 
     /// Each ingress rule of a group, as `protocol first-last from remote`.
     pub(super) async fn ingress_rules(&self, group: &str) -> BTreeSet<String> {
-        let query = format!("security_group_id={group}&direction=ingress");
+        self.rules_that(&format!("security_group_id={group}&direction=ingress")).await
+    }
+
+    async fn rules_that(&self, query: &str) -> BTreeSet<String> {
         let rules = self.list(Network, &format!("/v2.0/security-group-rules?{query}")).await;
         let describe = |rule: &Value| {
             let remote = rule["remote_group_id"].as_str().or(rule["remote_ip_prefix"].as_str());
@@ -123,5 +126,49 @@ impl Cloud {
     pub(super) async fn router_interface(&self, action: &str, router: &Value, subnet: &Value) {
         let path = format!("/v2.0/routers/{}/{action}_router_interface", id(router));
         self.update(Network, &path, json!({"subnet_id": id(subnet)})).await;
+    }
+}
+
+/// The addresses of a port's pairs.
+pub(super) fn pairs(port: &Value) -> BTreeSet<String> {
+    let all = port["allowed_address_pairs"].as_array().into_iter().flatten();
+    all.map(|pair| text(&pair["ip_address"])).collect()
+}
+
+/// What a load balancer has for one port.
+pub(super) struct Frontend {
+    pub listener: Value,
+    pub monitor: Value,
+    pub members: Vec<Value>,
+}
+
+impl Cloud {
+    /// The API load balancer's complete ports, in order.
+    pub(super) async fn frontends(&self, cluster: &Version) -> BTreeMap<u64, Frontend> {
+        let balancer = cluster.text("status.apiServerManagedLoadBalancer.id");
+        let list = async |path: &str| self.list(LoadBalancer, &format!("/v2.0/lbaas/{path}")).await;
+        let listeners = list(&format!("listeners?load_balancer_id={balancer}")).await;
+        let pools = list(&format!("pools?loadbalancer_id={balancer}")).await;
+        assert_eq!(pools.len(), listeners.len(), "{pools:#?}");
+        let mut frontends = BTreeMap::new();
+        for listener in listeners {
+            let pool = pools.iter().find(|it| it["id"] == listener["default_pool_id"]).unwrap();
+            let monitor = self.octavia("healthmonitors", &text(&pool["healthmonitor_id"])).await;
+            let members = list(&format!("pools/{}/members", id(pool))).await;
+            let port = listener["protocol_port"].as_u64().unwrap();
+            frontends.insert(port, Frontend { listener, monitor, members });
+        }
+        frontends
+    }
+
+    /// The only port of a machine.
+    pub(super) async fn port_of(&self, machine: &Version) -> Value {
+        only(self.ports_of(machine.text("status.instanceID")).await)
+    }
+
+    /// [`Cloud::ingress_rules`] for one IP version.
+    pub(super) async fn rules_for(&self, group: &str, family: &str) -> BTreeSet<String> {
+        self.rules_that(&format!("security_group_id={group}&direction=ingress&ethertype={family}"))
+            .await
     }
 }

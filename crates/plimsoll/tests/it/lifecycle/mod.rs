@@ -3,10 +3,13 @@
 
 mod changes;
 mod cost;
+mod features;
 mod fixtures;
 mod machines;
+mod mutable;
 mod networks;
 mod templates;
+mod workloads;
 
 macro_rules! on_both_clouds {
     ($($module:ident::$scenario:ident),* $(,)?) => {
@@ -41,6 +44,9 @@ on_both_clouds![
     changes::tags_reach_everything_and_spare_foreign_ones,
     machines::a_machine_gets_all_that_it_asks_for,
     machines::a_server_needs_no_cluster,
+    features::one_cluster_carries_every_option_of_its_load_balancer_and_machines,
+    features::a_virtual_ip_is_shared_by_the_control_plane,
+    features::an_administrator_binds_ports_and_chooses_the_routers_address,
     cost::a_plain_cluster_takes_few_calls,
     cost::a_settled_cluster_causes_no_write,
 ];
