@@ -33,7 +33,7 @@ pub use files::Files;
 pub use findings::Findings;
 pub use inputs::{Inputs, Signal};
 pub use metrics::Metrics;
-pub use operator::{Install, LeaseTiming, Operator};
+pub use operator::{Install, LeaseTiming, Operator, rule};
 pub use rollout::Workload;
 pub use runtime::{Runtime, Settings};
 pub use secrets::{SecretData, Secrets};

@@ -134,7 +134,8 @@ impl Operator {
     }
 }
 
-pub(crate) fn rule(group: &str, resources: &[&str], verbs: &[&str]) -> PolicyRule {
+/// The right to use `verbs` on `resources` of the API group `group`.
+pub fn rule(group: &str, resources: &[&str], verbs: &[&str]) -> PolicyRule {
     PolicyRule {
         api_groups: Some(vec![group.into()]),
         resources: Some(resources.iter().map(ToString::to_string).collect()),

@@ -1,8 +1,12 @@
 //! Installs, upgrades and removes Kyma modules on many runtime clusters.
 
 mod api;
+mod fleet;
+mod manifest;
 mod operator;
+mod options;
 mod registry;
 mod runtime;
 
-pub use operator::{Options, operator};
+pub use operator::operator;
+pub use options::{Options, Setup};

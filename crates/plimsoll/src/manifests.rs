@@ -37,6 +37,9 @@ pub(crate) struct Manifests {
 
     #[command(flatten)]
     cloud: plimsoll_cloud_controller::Options,
+
+    #[command(flatten)]
+    modules: plimsoll_modules::Setup,
 }
 
 impl Manifests {
@@ -47,7 +50,12 @@ impl Manifests {
         };
         let openstack = plimsoll_openstack::Options::default()
             .with_storage_version(self.openstack_storage_version);
-        let flags = OperatorFlags { openstack, cloud: self.cloud, ..OperatorFlags::default() };
+        let flags = OperatorFlags {
+            openstack,
+            cloud: self.cloud,
+            modules: self.modules.into(),
+            ..OperatorFlags::default()
+        };
         let operators = self.controllers.operators(&flags)?;
         let objects =
             operators.iter().flat_map(|operator| manifests::objects(operator, &placement));

@@ -37,15 +37,15 @@ pub(crate) struct Options {
     /// The registry that holds the modules, if it needs no credentials. Start it with http:// if
     /// it has no TLS.
     #[arg(long, value_name = "HOST", conflicts_with = "oci_registry_cred_secret")]
-    oci_registry_host: Option<String>,
+    pub oci_registry_host: Option<String>,
 
     /// A Secret whose .dockerconfigjson names that registry and holds its credentials.
     #[arg(long, value_name = "NAME")]
-    oci_registry_cred_secret: Option<String>,
+    pub oci_registry_cred_secret: Option<String>,
 
     /// The path of the modules within the registry.
     #[arg(long, value_name = "PATH")]
-    modules_repository_subpath: Option<String>,
+    pub modules_repository_subpath: Option<String>,
 }
 
 /// One layer, as a Manifest's `spec.install.source` names it.
