@@ -9,4 +9,5 @@ mod demo;
 mod faults;
 mod harness;
 mod lifecycle;
+mod modules;
 mod program;

@@ -28,6 +28,8 @@ pub(crate) enum Kind {
     Manifest,
     Secret,
     Event,
+    /// Any other, whose [`Object`] is given its `api`.
+    Object,
 }
 
 impl Kind {
@@ -46,7 +48,7 @@ impl Kind {
             | Self::AzureMachine
             | Self::AzureMachineTemplate => (INFRASTRUCTURE, "v1beta1"),
             Self::Kyma | Self::Manifest => ("operator.kyma-project.io", "v1beta2"),
-            Self::Secret => ("", "v1"),
+            Self::Secret | Self::Object => ("", "v1"),
             Self::Event => ("events.k8s.io", "v1"),
         };
         ApiResource::from_gvk(&GroupVersionKind::gvk(group, version, &format!("{self:?}")))

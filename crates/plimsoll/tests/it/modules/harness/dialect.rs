@@ -1,0 +1,45 @@
+//! How the status rules apply to Kymas and Manifests.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use plimsoll_core::Truth::{False, True};
+use plimsoll_core::check::{Checker, Sighting};
+
+use crate::harness::witness::Judge;
+use crate::harness::{Kind, Version};
+
+pub(super) fn judge(kind: Kind, window: Duration) -> Judge {
+    let mut checker = Checker::new(window).with_optional("pruning");
+    Box::new(move |version| {
+        // Any other status stands for the predecessor's.
+        if version.condition("Paused").is_none() || version.condition("Ready").is_none() {
+            return Vec::new();
+        }
+        let sighting = Sighting {
+            at: Timestamp::now(),
+            generation: version.at("metadata.generation").as_i64().unwrap(),
+            deleting: !version.at("metadata.deletionTimestamp").is_null(),
+            provisioned: !version.at("metadata.annotations.sync-oci-ref").is_null(),
+            ran_before: kind == Kind::Kyma,
+            conditions: version.conditions(),
+        };
+        let broken = checker.check(sighting).into_iter().map(|it| it.to_string());
+        broken.chain(contradiction(version).filter(|_| kind == Kind::Manifest)).collect()
+    })
+}
+
+fn contradiction(it: &Version) -> Option<String> {
+    let state = it.text("status.state");
+    let agrees = match state {
+        _ if it.is("Deleting", True) => state == "Deleting",
+        "Ready" => it.is("Ready", True) && it.is("Degraded", False) && it.is("Progressing", False),
+        "Warning" => it.is("Ready", True) && it.is("Degraded", True),
+        "Error" => !it.is("Ready", True) && it.is("Degraded", True),
+        "Processing" => it.is("Progressing", True) || it.is("Retrying", True),
+        _ => false,
+    };
+    let follows = it.is("Installation", True) == (state == "Ready")
+        && it.message("Installation") == it.text("status.lastOperation.operation");
+    (!agrees || !follows).then(|| format!("rule 8: the state {state} contradicts the conditions"))
+}

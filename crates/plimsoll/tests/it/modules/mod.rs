@@ -1,0 +1,4 @@
+//! The module operator, between a real control plane and a real runtime.
+
+mod harness;
+mod manifest;
