@@ -6,5 +6,6 @@ mod client;
 mod cloud;
 mod controllers;
 mod operator;
+mod resources;
 
 pub use operator::{Options, operator};

@@ -7,9 +7,9 @@ use plimsoll_kube::{Error, Install, Operator, Runtime};
 use serde_json::{Value, json};
 use url::Url;
 
-use crate::api;
 use crate::client::{Endpoints, Sessions};
 use crate::controllers::{self, Config};
+use crate::{admission, api};
 
 const DEFAULT_CONCURRENCY: usize = 10;
 const TOKEN_DIR: &str = "/var/run/secrets/azure/tokens";
@@ -117,9 +117,17 @@ pub fn operator(options: Options) -> Result<Operator, Error> {
         .with_label("cluster.x-k8s.io/provider", "infrastructure-azure");
     let patched = ["azureclusters", "azuremachines", "azureclusteridentities"];
     let statuses = ["azureclusters/status", "azuremachines/status", "azuremachinetemplates/status"];
+    let service_operator = [
+        "virtualnetworks",
+        "virtualnetworkssubnets",
+        "natgateways",
+        "privateendpoints",
+        "bastionhosts",
+    ];
     Ok(Operator::new("azure", install, |runtime| start(runtime, options))
         .with_crds(api::crds())
-        .with_gates(&["MachinePool", "EdgeZone", "APIServerILB"])
+        .with_gates(&["MachinePool", admission::EDGE_ZONE, admission::API_SERVER_ILB])
+        .with_webhooks(admission::webhooks())
         .with_deployment(mount_token)
         .with_rule(GROUP, &patched, &["get", "list", "watch", "patch"])
         .with_rule(GROUP, &["azuremachinetemplates"], &["get", "list", "watch"])
@@ -127,6 +135,8 @@ pub fn operator(options: Options) -> Result<Operator, Error> {
         .with_rule("cluster.x-k8s.io", &["clusters", "machines"], &["list", "watch"])
         .with_rule("", &["namespaces"], &["list", "watch"])
         .with_rule("", &["secrets"], &["get", "list", "watch", "create", "patch"])
+        .with_rule("resources.azure.com", &["resourcegroups"], &["list"])
+        .with_rule("network.azure.com", &service_operator, &["list"])
         .with_rule("events.k8s.io", &["events"], &["create"]))
 }
 

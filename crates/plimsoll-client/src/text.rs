@@ -27,6 +27,19 @@ pub fn steady(word: &str) -> &str {
     if is_time || is_request_id || is_opaque { OMITTED } else { word }
 }
 
+/// Names for a message, cut short if there are many.
+pub fn some_of(names: impl IntoIterator<Item = String>) -> String {
+    const SHOWN: usize = 10;
+    let mut names = names.into_iter();
+    let mut shown: Vec<_> = names.by_ref().take(SHOWN).collect();
+    match names.count() {
+        0 if shown.is_empty() => return "none".to_owned(),
+        0 => {}
+        more => shown.push(format!("and {more} more")),
+    }
+    shown.join(", ")
+}
+
 /// PEM as a strict parser wants it.
 pub fn tidy_pem(pem: &[u8]) -> String {
     // Bundles are made by pasting and by `cat`, which leave indentation, byte-order marks in

@@ -27,6 +27,11 @@ impl Part {
         Self { condition: Some(kind), ..self }
     }
 
+    /// The type of its condition, if it has one.
+    pub const fn condition(self) -> Option<&'static str> {
+        self.condition
+    }
+
     /// The same part, for a step that must not by itself make the condition exist.
     #[must_use]
     pub const fn without_condition(self) -> Self {

@@ -3,19 +3,7 @@
 use std::net::IpAddr;
 
 use ipnet::IpNet;
-
-/// Names for a message, cut short if there are many.
-pub(crate) fn some_of(names: impl IntoIterator<Item = String>) -> String {
-    const SHOWN: usize = 10;
-    let mut names = names.into_iter();
-    let mut shown: Vec<_> = names.by_ref().take(SHOWN).collect();
-    match names.count() {
-        0 if shown.is_empty() => return "none".to_owned(),
-        0 => {}
-        more => shown.push(format!("and {more} more")),
-    }
-    shown.join(", ")
-}
+pub(crate) use plimsoll_client::text::some_of;
 
 /// Clouds return sets in any order, which must not look like a change.
 pub(crate) fn sorted(words: &[String]) -> Vec<String> {

@@ -5,6 +5,7 @@
 //! that Azure is working on. Every resource is a [`Node`], told apart by a few pure functions.
 
 mod compare;
+mod contents;
 mod found;
 mod inventory;
 mod node;

@@ -104,6 +104,10 @@ impl<'a> Node<'a> {
         graph.add(part, self.want, parents, self)
     }
 
+    pub(crate) fn id(&self) -> &Id {
+        &self.id
+    }
+
     pub(crate) fn owns(&self, found: &Found) -> bool {
         match (&self.is_ours, &self.tags) {
             (Some(is_ours), _) => is_ours(found),

@@ -22,7 +22,7 @@ pub(crate) struct Owner {
 impl Owner {
     /// `cluster` is the Cluster's name.
     pub(crate) fn cluster(namespace: &str, cluster: &str) -> Self {
-        Self { tag: format!("{PREFIX}cluster_{cluster}"), mark: format!("{namespace}/{cluster}") }
+        Self { tag: crate::api::names::owned_tag(cluster), mark: format!("{namespace}/{cluster}") }
     }
 
     /// One machine of this cluster.
@@ -35,6 +35,13 @@ impl Owner {
     pub(crate) fn owns(&self, found: &Found) -> bool {
         found.tag(&self.tag) == Some("owned")
             && found.tag(MARK).is_none_or(|mark| mark == self.mark)
+    }
+
+    /// Whether it bears the mark of this cluster, or of one of its machines.
+    pub(crate) fn has_marked(&self, found: &Found) -> bool {
+        let rest = found.tag(MARK).and_then(|mark| mark.strip_prefix(&self.mark));
+        found.tag(&self.tag) == Some("owned")
+            && rest.is_some_and(|it| it.is_empty() || it.starts_with('/'))
     }
 
     /// Whether it bears the mark of another cluster or machine.

@@ -1,6 +1,7 @@
 //! The controllers of clusters, machines and machine templates.
 
 mod access;
+mod cluster;
 mod dialect;
 mod holds;
 mod identity;
@@ -115,5 +116,7 @@ pub(crate) async fn run(runtime: Runtime, sessions: Sessions, config: Config) ->
 }
 
 async fn control(shared: &Arc<Shared>) {
-    shared.runtime.shutdown.cancelled().await;
+    let (runtime, config) = (&shared.runtime, &shared.config);
+    let clusters = cluster::Clusters::new(shared);
+    plimsoll_kube::drive(runtime, &shared.clusters, clusters, config.cluster_concurrency).await;
 }

@@ -1,0 +1,3 @@
+//! What clusters and machines have in Azure, as nodes of the graph.
+
+pub(crate) mod cluster;
