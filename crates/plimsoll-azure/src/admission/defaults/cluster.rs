@@ -72,12 +72,11 @@ fn fill_nameless(spec: &mut AzureClusterSpec) {
     or(&mut spec.azure_environment, "AzurePublicCloud");
     let network = &mut spec.network_spec;
     or(&mut network.vnet.cidr_blocks, ["10.0.0.0/8".into()]);
-    let bastion = spec.bastion_spec.azure_bastion.as_mut().map(|bastion| &mut bastion.subnet);
-    let bastion = bastion.map(|subnet| {
+    let mut bastion = spec.bastion_spec.azure_bastion.as_mut().map(|bastion| &mut bastion.subnet);
+    if let Some(subnet) = &mut bastion {
         or(&mut subnet.role, SubnetRole::Bastion);
         or(&mut subnet.cidr_blocks, [BASTION_RANGE.into()]);
-        subnet
-    });
+    }
     let mut nodes = 0;
     for subnet in network.subnets.iter_mut().chain(bastion) {
         match subnet.role {
