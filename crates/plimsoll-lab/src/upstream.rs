@@ -42,14 +42,22 @@ pub fn read(name: &str) -> Option<String> {
 
 /// A clusterctl template with each variable replaced by its default, or else by a sample value.
 pub fn filled(template: &str) -> String {
-    let variable = template.split_once("${").and_then(|(a, b)| Some((a, b.split_once('}')?)));
+    let samples = [
+        ("OPENSTACK_DNS_NAMESERVERS", "192.0.2.53"),
+        ("OPENSTACK_EXTERNAL_NETWORK_ID", "7d1f0a52-3c4e-4b6a-9f10-2a3b4c5d6e7f"),
+    ];
+    filled_with(template, &samples)
+}
+
+/// The same, but the first of `values` that names a variable comes before its default.
+pub fn filled_with(template: &str, values: &[(&str, &str)]) -> String {
+    // The last variable holds no other, though a default may hold it.
+    let variable = template.rsplit_once("${").and_then(|(a, b)| Some((a, b.split_once('}')?)));
     let Some((before, (variable, after))) = variable else { return template.into() };
-    let value = match variable {
-        "OPENSTACK_DNS_NAMESERVERS" => "192.0.2.53",
-        "OPENSTACK_EXTERNAL_NETWORK_ID" => "7d1f0a52-3c4e-4b6a-9f10-2a3b4c5d6e7f",
-        _ => variable.split_once(":=").map_or("sample", |(_, default)| default),
-    };
-    format!("{before}{value}{}", filled(after))
+    let (name, default) = variable.split_once(':').unwrap_or((variable, "=sample"));
+    let given = values.iter().find(|(known, _)| *known == name).map(|(_, value)| *value);
+    let value = given.or(default.get(1..)).unwrap_or_default();
+    filled_with(&format!("{before}{value}{after}"), values)
 }
 
 /// How one version of our CRD differs from theirs, as sorted lines of `Kind.path: keyword`.

@@ -23,6 +23,7 @@ pub struct NewMachine {
     template_name: String,
     control_plane: bool,
     failure_domain: Option<String>,
+    version: Option<String>,
     bootstrap_data: Option<Vec<u8>>,
 }
 
@@ -36,6 +37,7 @@ impl NewMachine {
             template_name: template_name.into(),
             control_plane: false,
             failure_domain: None,
+            version: None,
             bootstrap_data: Some("#cloud-config\n".into()),
         }
     }
@@ -48,6 +50,11 @@ impl NewMachine {
     /// Asks for a failure domain.
     pub fn failure_domain(self, name: &str) -> Self {
         Self { failure_domain: Some(name.into()), ..self }
+    }
+
+    /// Asks for a Kubernetes version, such as `v1.33.1`.
+    pub fn version(self, version: &str) -> Self {
+        Self { version: Some(version.into()), ..self }
     }
 
     /// With `None` there is no Secret and no `dataSecretName`, so the provider must wait.
@@ -126,6 +133,7 @@ impl NewMachine {
             "infrastructureRef": {"apiGroup": GROUP, "kind": infra_kind, "name": name},
         }}));
         machine.set("spec.failureDomain", self.failure_domain.as_deref());
+        machine.set("spec.version", self.version.as_deref());
         self.label(&mut machine);
         machine
     }

@@ -2,6 +2,7 @@
 #![cfg(test)]
 
 mod api_versions;
+mod azure;
 mod cli;
 mod cloud_controller;
 mod corners;

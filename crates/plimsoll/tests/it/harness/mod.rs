@@ -12,22 +12,31 @@
 //!
 //! Every status that is stored in a world is held against the status rules, and every status,
 //! event and log line is searched for its secrets. A test need not ask for either.
+//!
+//! The names that this module exports are OpenStack's; `azure::harness` has the same for Azure.
 
 mod cloud;
 mod dialect;
-mod namespace;
+pub(crate) mod namespace;
 mod object;
+mod openstack;
 mod operator;
 mod plane;
+mod provider;
 mod tests;
 mod wait;
 pub(crate) mod witness;
-mod world;
+pub(crate) mod world;
 
 pub(crate) use cloud::{Cloud, Target};
-pub(crate) use namespace::{CREDENTIALS, Namespace, Role, merged};
+pub(crate) use namespace::{Role, merged};
 pub(crate) use object::{Kind, Object, Version};
+pub(crate) use openstack::CREDENTIALS;
 pub(crate) use operator::Operator;
 pub(crate) use plane::BACKGROUND;
-pub(crate) use wait::{eventually, holds_for, secs};
-pub(crate) use world::{Builder, World};
+pub(crate) use provider::Provider;
+pub(crate) use wait::{REAL_AZURE, eventually, holds_for, secs};
+
+pub(crate) type Builder = world::Builder<Cloud>;
+pub(crate) type Namespace = namespace::Namespace<Cloud>;
+pub(crate) type World = world::World<Cloud>;

@@ -6,14 +6,10 @@ use kube::Client;
 use plimsoll_lab::{AuditEntry, ControlPlane};
 use serde_json::{Value, json};
 
-use super::cloud::{Names, secrets_in};
 use super::object::{Kind, Object, Version};
-use super::plane::OPERATOR_USER;
+use super::provider::Provider;
 use super::wait::eventually;
 use super::witness::Witness;
-
-/// The Secret that holds the world's clouds.yaml.
-pub(crate) const CREDENTIALS: &str = "cloud-config";
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Role {
@@ -21,17 +17,16 @@ pub(crate) enum Role {
     Worker,
 }
 
-pub(crate) struct Namespace {
+pub(crate) struct Namespace<P: Provider> {
     pub name: String,
     pub client: Client,
     pub control_plane: &'static ControlPlane,
-    pub(super) names: Names,
-    pub(super) ca_pem: Option<String>,
+    pub facts: P::Facts,
     pub(super) watch_filter: Option<String>,
-    pub(super) witness: Arc<Witness>,
+    pub witness: Arc<Witness>,
 }
 
-impl Namespace {
+impl<P: Provider> Namespace<P> {
     pub(crate) fn object(&self, kind: Kind, name: &str) -> Object {
         Object {
             api: kind.api(&self.client, &self.name),
@@ -72,48 +67,26 @@ impl Namespace {
         self.try_apply(kind, name, body).await.unwrap()
     }
 
-    /// Writes a credentials Secret. From now on its passwords must not leak either.
-    pub(crate) async fn set_credentials(&self, secret: &str, clouds_yaml: &str) -> Object {
-        self.witness.add_secrets(secrets_in(clouds_yaml));
-        let data = json!({"clouds.yaml": clouds_yaml, "cacert": self.ca_pem});
-        self.apply(Kind::Secret, secret, json!({"stringData": data})).await
-    }
-
-    /// The `identityRef` that leads to the world's project.
-    pub(crate) fn identity(&self) -> Value {
-        json!({"name": CREDENTIALS, "cloudName": self.names.cloud})
-    }
-
-    /// A managed subnet, managed groups and a floating IP, with `changes` merged in.
+    /// The provider's usual cluster, with `changes` merged in.
     pub(crate) fn cluster_spec(&self, changes: Value) -> Value {
-        let usual = json!({
-            "identityRef": self.identity(),
-            "externalNetwork": {"filter": {"name": self.names.external_network}},
-            "managedSubnets": [{"cidr": "10.6.0.0/24"}],
-            "managedSecurityGroups": {},
-        });
-        merged(usual, changes)
+        merged(P::usual_cluster(&self.facts), changes)
     }
 
-    /// A flavor and an image, with `changes` merged in. Fits a bastion too.
+    /// The provider's usual machine, with `changes` merged in.
     pub(crate) fn machine_spec(&self, changes: Value) -> Value {
-        let usual = json!({
-            "flavor": {"filter": {"name": self.names.flavor}},
-            "image": {"filter": {"name": self.names.image}},
-        });
-        merged(usual, changes)
+        merged(P::usual_machine(&self.facts), changes)
     }
 
-    /// Makes a Cluster and its OpenStackCluster, which it returns.
+    /// Makes a Cluster and the provider's cluster, which it returns.
     pub(crate) async fn cluster(&self, name: &str, changes: Value) -> Object {
         let body = json!({"spec": self.cluster_spec(changes)});
-        let cluster = self.apply(Kind::OpenStackCluster, name, body).await;
-        let spec = json!({"infrastructureRef": reference(Kind::OpenStackCluster, name)});
+        let cluster = self.apply(P::KINDS[0], name, body).await;
+        let spec = json!({"infrastructureRef": reference(P::KINDS[0], name)});
         self.apply(Kind::Cluster, name, json!({"spec": spec})).await;
         cluster
     }
 
-    /// Makes a Machine, its bootstrap Secret and its OpenStackMachine, which it returns.
+    /// Makes a Machine, its bootstrap Secret and the provider's machine, which it returns.
     pub(crate) async fn machine(
         &self,
         cluster: &str,
@@ -121,21 +94,37 @@ impl Namespace {
         role: Role,
         changes: Value,
     ) -> Object {
+        self.machine_with(cluster, name, role, changes, json!({})).await
+    }
+
+    /// The same, with `core` merged into the Machine: `{"spec": {"failureDomain": "2"}}`.
+    pub(crate) async fn machine_with(
+        &self,
+        cluster: &str,
+        name: &str,
+        role: Role,
+        changes: Value,
+        core: Value,
+    ) -> Object {
         let mut metadata = json!({"labels": {"cluster.x-k8s.io/cluster-name": cluster}});
         if role == Role::ControlPlane {
             metadata["labels"]["cluster.x-k8s.io/control-plane"] = json!("");
         }
         let secret = format!("{name}-bootstrap");
-        let data = json!({"format": "cloud-config", "value": "#cloud-config\n"});
-        self.apply(Kind::Secret, &secret, json!({"metadata": metadata, "stringData": data})).await;
-        let body = json!({"metadata": metadata, "spec": self.machine_spec(changes)});
-        let machine = self.apply(Kind::OpenStackMachine, name, body).await;
         let spec = json!({
             "clusterName": cluster,
             "bootstrap": {"dataSecretName": secret},
-            "infrastructureRef": reference(Kind::OpenStackMachine, name),
+            "infrastructureRef": reference(P::KINDS[1], name),
         });
-        self.apply(Kind::Machine, name, json!({"metadata": metadata, "spec": spec})).await;
+        let usual =
+            merged(json!({"metadata": metadata, "spec": spec}), P::core_machine(cluster, role));
+        let core = merged(usual, core);
+
+        let data = json!({"format": "cloud-config", "value": "#cloud-config\n"});
+        self.apply(Kind::Secret, &secret, json!({"metadata": metadata, "stringData": data})).await;
+        let body = json!({"metadata": core["metadata"], "spec": self.machine_spec(changes)});
+        let machine = self.apply(P::KINDS[1], name, body).await;
+        self.apply(Kind::Machine, name, core).await;
         machine
     }
 
@@ -155,11 +144,11 @@ impl Namespace {
         object.gone().await;
     }
 
-    /// Waits until every OpenStackCluster, OpenStackMachine and OpenStackServer is settled.
+    /// Waits until every cluster, machine and server of the provider is settled.
     pub(crate) async fn all_ready(&self) {
         eventually("every object to be ready and settled", async || {
             self.witness.assert_no_violation();
-            for kind in Kind::OURS {
+            for &kind in P::KINDS {
                 if !self.list(kind).await.iter().all(Version::is_settled) {
                     return false;
                 }
@@ -172,7 +161,8 @@ impl Namespace {
     /// The operator's requests in this namespace so far, from the apiserver's audit log.
     pub(crate) fn kubernetes_calls(&self) -> Vec<AuditEntry> {
         let mut calls = self.control_plane.audit().unwrap();
-        calls.retain(|call| call.user == OPERATOR_USER && call.namespace == self.name);
+        let user = format!("system:serviceaccount:{0}-system:{0}-manager", P::PREFIX);
+        calls.retain(|call| call.user == user && call.namespace == self.name);
         calls
     }
 
@@ -181,7 +171,7 @@ impl Namespace {
     }
 }
 
-fn reference(kind: Kind, name: &str) -> Value {
+pub(crate) fn reference(kind: Kind, name: &str) -> Value {
     let resource = kind.resource();
     json!({"apiGroup": resource.group, "kind": resource.kind, "name": name})
 }

@@ -22,6 +22,7 @@ pub(crate) enum Kind {
     OpenStackServer,
     AzureCluster,
     AzureClusterIdentity,
+    AzureClusterTemplate,
     AzureMachine,
     AzureMachineTemplate,
     Kyma,
@@ -33,10 +34,6 @@ pub(crate) enum Kind {
 }
 
 impl Kind {
-    /// Those whose status the operator writes.
-    pub(super) const OURS: [Self; 3] =
-        [Self::OpenStackCluster, Self::OpenStackMachine, Self::OpenStackServer];
-
     pub(crate) fn resource(self) -> ApiResource {
         const INFRASTRUCTURE: &str = "infrastructure.cluster.x-k8s.io";
         let (group, version) = match self {
@@ -45,6 +42,7 @@ impl Kind {
             Self::OpenStackServer => (INFRASTRUCTURE, "v1alpha1"),
             Self::AzureCluster
             | Self::AzureClusterIdentity
+            | Self::AzureClusterTemplate
             | Self::AzureMachine
             | Self::AzureMachineTemplate => (INFRASTRUCTURE, "v1beta1"),
             Self::Kyma | Self::Manifest => ("operator.kyma-project.io", "v1beta2"),

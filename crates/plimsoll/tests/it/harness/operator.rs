@@ -24,10 +24,6 @@ pub(crate) struct Operator {
 }
 
 impl Operator {
-    pub(super) fn new(flags: Vec<String>) -> Self {
-        Self::of("openstack", flags)
-    }
-
     pub(crate) fn of(controllers: &'static str, flags: Vec<String>) -> Self {
         let (metrics_port, dir) = (free_port().unwrap(), ScratchDir::new().unwrap());
         Self { controllers, flags: flags.into(), metrics_port, process: Mutex::default(), dir }
@@ -111,12 +107,16 @@ impl Operator {
 
     /// The running process's calls to any cloud, by its own count.
     pub(crate) async fn cloud_calls(&self) -> u64 {
-        self.metric("plimsoll_openstack_requests_total", |_| true).await
+        self.metric(&self.requests(), |_| true).await
     }
 
     /// Those of the calls that are neither a read nor a login.
     pub(crate) async fn cloud_writes(&self) -> u64 {
-        let is_write = |line: &str| !line.contains("\"GET\"") && !line.contains("\"keystone\"");
-        self.metric("plimsoll_openstack_requests_total", is_write).await
+        let others = ["\"GET\"", "\"keystone\"", "\"token\""];
+        self.metric(&self.requests(), |line| !others.iter().any(|it| line.contains(it))).await
+    }
+
+    fn requests(&self) -> String {
+        format!("plimsoll_{}_requests_total", self.controllers)
     }
 }

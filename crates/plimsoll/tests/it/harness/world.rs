@@ -9,14 +9,13 @@ use std::time::Duration;
 use kube::Client;
 use plimsoll_lab::WatchProxy;
 use plimsoll_lab::cluster_api::StandIn;
-use plimsoll_lab::openstack::{Options, Simulator};
 use tokio_util::task::AbortOnDropHandle;
 
-use super::cloud::{Cloud, Target};
-use super::namespace::{CREDENTIALS, Namespace};
+use super::namespace::Namespace;
 use super::object::Kind;
 use super::operator::Operator;
-use super::plane::{BACKGROUND, Edit, Plane};
+use super::plane::{BACKGROUND, Edit, Installation, Plane};
+use super::provider::Provider;
 use super::wait::{eventually, secs};
 use super::witness::Witness;
 
@@ -25,30 +24,19 @@ const USUAL_WINDOW: Duration = secs(120);
 const LOG_TAIL: usize = 150;
 
 #[must_use]
-pub(crate) struct Builder {
-    target: Target,
+pub(crate) struct Builder<P: Provider> {
+    pub target: P::Target,
+    pub installation: Installation,
     flags: Vec<String>,
     failure_window: Duration,
     namespaces: usize,
     watch_proxy: bool,
     own_manifests: Option<Edit>,
-    stored_as_v1beta1: bool,
 }
 
-impl Builder {
-    pub(crate) fn on(self, target: Target) -> Self {
+impl<P: Provider> Builder<P> {
+    pub(crate) fn on(self, target: P::Target) -> Self {
         Self { target, ..self }
-    }
-
-    pub(crate) fn is_on_a_real_cloud(&self) -> bool {
-        matches!(self.target, Target::Real(_))
-    }
-
-    /// Changes the simulator's usual options.
-    pub(crate) fn simulator(self, change: impl FnOnce(&mut Options)) -> Self {
-        let mut options = Options::default();
-        change(&mut options);
-        self.on(Target::Simulated(options))
     }
 
     /// Also caps the time between reads of the cloud. Leave it alone to prove that an event is
@@ -83,27 +71,28 @@ impl Builder {
         Self { own_manifests: Some(edit), ..self }
     }
 
-    /// Uses the control plane on which v1beta1 is the stored version.
-    pub(crate) fn stored_as_v1beta1(self) -> Self {
-        Self { stored_as_v1beta1: true, ..self }
+    /// Such as `EdgeZone=true`. Each value costs a control plane, since the webhooks need it too.
+    pub(crate) fn feature_gates(mut self, gates: &'static str) -> Self {
+        self.installation.feature_gates = Some(gates);
+        self.flag(&format!("--feature-gates={gates}"))
     }
 
-    pub(crate) async fn start(self) -> World {
+    pub(crate) async fn start(self) -> World<P> {
         let world = self.without_operator().await;
         world.operator.start().await;
         world
     }
 
     /// Leaves it to the test to start the operator.
-    pub(crate) async fn without_operator(mut self) -> World {
+    pub(crate) async fn without_operator(mut self) -> World<P> {
         let plane: &Plane = match self.own_manifests {
-            Some(edit) => Box::leak(Box::new(Plane::install(&[], edit).await)),
-            None if self.stored_as_v1beta1 => Plane::storing_v1beta1().await,
-            None => Plane::shared().await,
+            Some(edit) => Box::leak(Box::new(Plane::install(self.installation, edit).await)),
+            None => Plane::shared(self.installation).await,
         };
         let control_plane = &plane.control;
-        let cloud = Cloud::open(self.target).await;
-        let witness = Witness::new(self.failure_window, super::dialect::judge);
+        let cloud = P::open(self.target).await;
+        self.flags.splice(..0, cloud.flags());
+        let witness = Witness::new(self.failure_window, P::DIALECT);
         let background_client = BACKGROUND.spawn(async { control_plane.client() });
         let background_client = background_client.await.unwrap().unwrap();
 
@@ -119,7 +108,7 @@ impl Builder {
 
         let (mut namespaces, mut cores, mut watches) = (Vec::new(), Vec::new(), Vec::new());
         for name in names {
-            for kind in Kind::OURS {
+            for &kind in P::KINDS {
                 watches.push(Arc::clone(&witness).follow(&background_client, kind, &name).await);
             }
             cores.push({
@@ -130,12 +119,11 @@ impl Builder {
                 name,
                 client: control_plane.client().unwrap(),
                 control_plane,
-                names: cloud.names.clone(),
-                ca_pem: cloud.ca_pem.clone(),
+                facts: cloud.facts(),
                 watch_filter: watch_filter.clone(),
                 witness: Arc::clone(&witness),
             };
-            namespace.set_credentials(CREDENTIALS, &cloud.clouds_yaml()).await;
+            cloud.furnish(&namespace).await;
             namespaces.push(namespace);
         }
 
@@ -146,40 +134,45 @@ impl Builder {
             kubeconfig = proxy.insert(started).kubeconfig();
         }
         self.flags.push(format!("--kubeconfig={}", kubeconfig.display()));
-        let operator = Operator::new(self.flags);
+        let operator = Operator::of(P::NAME, self.flags);
         World { operator, cloud, namespaces, proxy, background_client, _tasks: (cores, watches) }
     }
 }
 
 /// Dereferences to its first namespace.
-pub(crate) struct World {
+pub(crate) struct World<P: Provider> {
     pub operator: Operator,
-    pub cloud: Cloud,
-    namespaces: Vec<Namespace>,
+    pub cloud: P,
+    namespaces: Vec<Namespace<P>>,
     proxy: Option<WatchProxy>,
     background_client: Client,
     _tasks: (Vec<StandIn>, Vec<AbortOnDropHandle<()>>),
 }
 
-impl Deref for World {
-    type Target = Namespace;
+impl<P: Provider> Deref for World<P> {
+    type Target = Namespace<P>;
 
-    fn deref(&self) -> &Namespace {
+    fn deref(&self) -> &Namespace<P> {
         &self.namespaces[0]
     }
 }
 
-impl World {
+impl<P: Provider> World<P> {
     /// The usual simulator, and an operator with default flags.
-    pub(crate) fn builder() -> Builder {
+    pub(crate) fn builder() -> Builder<P> {
         Builder {
-            target: Target::Simulated(Options::default()),
+            target: P::Target::default(),
+            installation: Installation {
+                controllers: P::NAME,
+                prefix: P::PREFIX,
+                manifests_flag: None,
+                feature_gates: None,
+            },
             flags: Vec::new(),
             failure_window: USUAL_WINDOW,
             namespaces: 1,
             watch_proxy: false,
             own_manifests: None,
-            stored_as_v1beta1: false,
         }
     }
 
@@ -187,12 +180,8 @@ impl World {
         Self::builder().start().await
     }
 
-    pub(crate) fn simulator(&self) -> &Simulator {
-        self.cloud.simulator()
-    }
-
     /// The second namespace, which has the same credentials.
-    pub(crate) fn other(&self) -> &Namespace {
+    pub(crate) fn other(&self) -> &Namespace<P> {
         &self.namespaces[1]
     }
 
@@ -205,7 +194,7 @@ impl World {
         assert!(!self.operator.has_died(), "the operator ended by itself");
         let (client, mut events) = (&self.background_client, Vec::new());
         for Namespace { name, .. } in &self.namespaces {
-            for kind in Kind::OURS {
+            for &kind in P::KINDS {
                 self.witness.catch_up(kind, name, &kind.api(client, name)).await;
             }
             events.extend(Kind::Event.list(client, name).await);
@@ -215,6 +204,7 @@ impl World {
         self.witness.assert_no_secret(&events, &log);
         assert!(!log.contains("panicked"), "the operator panicked");
         assert!(!log.contains("is forbidden: User"), "the operator lacks a right");
+        self.cloud.judge();
     }
 
     fn report(&self) {
@@ -228,7 +218,7 @@ impl World {
     /// Lets the operator remove what a failed test would leave in a real cloud.
     async fn clear_away(&self) {
         for Namespace { name, .. } in &self.namespaces {
-            for kind in [Kind::Cluster, Kind::OpenStackServer] {
+            for &kind in [Kind::Cluster].iter().chain(P::KINDS) {
                 let api = kind.api(&self.background_client, name);
                 api.delete_collection(&Default::default(), &Default::default()).await.unwrap();
                 let is_clear = async || kind.list(&self.background_client, name).await.is_empty();
@@ -238,7 +228,7 @@ impl World {
     }
 }
 
-impl Drop for World {
+impl<P: Provider> Drop for World<P> {
     fn drop(&mut self) {
         let failed = thread::panicking();
         let verdict = if failed { Ok(()) } else { block_on(|| self.judge()) };

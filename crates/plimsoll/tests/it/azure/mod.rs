@@ -1,0 +1,3 @@
+//! The Azure provider.
+
+mod harness;
