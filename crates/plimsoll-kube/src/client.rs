@@ -30,6 +30,8 @@ use crate::{Error, error::cause};
 const CALL_DEADLINE: Duration = Duration::from_secs(30);
 const CONNECT_DEADLINE: Duration = Duration::from_secs(10);
 const MAX_KUBECONFIG_MIB: u64 = 16;
+/// Someone else may run a further cluster.
+const MAX_FOREIGN_REPLY_MIB: usize = 64;
 
 /// The flags that choose a cluster.
 #[derive(Clone, Debug, Default, clap::Args)]
@@ -68,7 +70,7 @@ impl ClusterFlags {
         let in_cluster = files.is_empty();
         let config = if in_cluster { self.in_cluster()? } else { self.load(&files).await? };
         let url = config.cluster_url.to_string();
-        let client = build(config).map_err(|error| {
+        let client = build(config, usize::MAX).map_err(|error| {
             Error::new(format!("cannot use the credentials for {url}: {}", cause(&error)))
         })?;
         match client.list_core_api_versions().await {
@@ -158,15 +160,15 @@ impl ClusterFlags {
 /// A client for a further cluster, with the deadlines of [`ClusterFlags::connect`]. It makes
 /// `burst` calls at once, and then one per `interval`.
 pub fn client_for(config: Config, interval: Duration, burst: u32) -> kube::Result<Client> {
-    Ok(throttled(build(config)?, interval, burst))
+    Ok(throttled(build(config, MAX_FOREIGN_REPLY_MIB << 20)?, interval, burst))
 }
 
-fn build(mut config: Config) -> kube::Result<Client> {
+fn build(mut config: Config, reply_limit: usize) -> kube::Result<Client> {
     config.default_retry = false;
     config.connect_timeout = Some(CONNECT_DEADLINE);
     let agent = HeaderValue::from_static(concat!("plimsoll/", env!("CARGO_PKG_VERSION")));
     config.headers.push((USER_AGENT, agent));
-    Client::try_from(config).map(with_deadlines)
+    Client::try_from(config).map(|client| with_deadlines(client, reply_limit))
 }
 
 /// A client whose lists and watches hold nothing but metadata.
@@ -211,20 +213,24 @@ fn is_watch(request: &Request<Body>) -> bool {
     request.uri().query().is_some_and(|query| query.split('&').any(|pair| pair == "watch=true"))
 }
 
-fn with_deadlines(client: Client) -> Client {
+fn with_deadlines(client: Client, reply_limit: usize) -> Client {
     let namespace = client.default_namespace().to_owned();
     let service = tower::service_fn(move |request| {
-        let call = timeout(CALL_DEADLINE, send(client.clone(), request));
+        let call = timeout(CALL_DEADLINE, send(client.clone(), request, reply_limit));
         async {
             let late = |_| format!("the apiserver did not answer within {CALL_DEADLINE:?}");
-            Ok::<_, BoxError>(call.await.map_err(late)??)
+            call.await.map_err(late)?
         }
     });
     Client::new(service, namespace)
 }
 
 /// Resolves once the whole reply is in, so that a deadline covers a stalled body too.
-async fn send(client: Client, request: Request<Body>) -> kube::Result<Response<Body>> {
+async fn send(
+    client: Client,
+    request: Request<Body>,
+    limit: usize,
+) -> Result<Response<Body>, BoxError> {
     let (watch, method, uri) =
         (is_watch(&request), request.method().clone(), request.uri().clone());
     let response = client.send(request).await?;
@@ -233,7 +239,8 @@ async fn send(client: Client, request: Request<Body>) -> kube::Result<Response<B
         return Ok(response);
     }
     let (head, body) = response.into_parts();
-    Ok(Response::from_parts(head, body.collect_bytes().await?.into()))
+    let body = axum::body::to_bytes(axum::body::Body::new(body), limit).await?;
+    Ok(Response::from_parts(head, body.into()))
 }
 
 /// A client that makes `burst` calls at once and then one per `interval`. Watches are free.
@@ -283,10 +290,16 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn a_stalled_reply_fails_a_call_but_not_a_watch() {
-        let client = with_deadlines(answering(stalled));
+        let client = with_deadlines(answering(stalled), usize::MAX);
         let error = client.send(get("/api/v1/pods")).await.unwrap_err();
         assert_eq!(cause(&error), "the apiserver did not answer within 30s");
         assert!(client.send(get("/api/v1/pods?&watch=true")).await.is_ok());
+    }
+
+    #[tokio::test]
+    async fn a_reply_beyond_the_limit_fails() {
+        let client = with_deadlines(answering(|| "12345".into()), 4);
+        assert_eq!(cause(&client.send(get("/api")).await.unwrap_err()), "length limit exceeded");
     }
 
     #[tokio::test(start_paused = true)]
