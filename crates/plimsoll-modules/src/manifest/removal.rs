@@ -38,7 +38,7 @@ impl Job<'_> {
     /// Takes each of `ids` out of the inventory once it is gone or spared.
     pub(super) async fn remove(&self, cx: &mut Cx, ids: Vec<Id>, needed: &[Id]) -> Outcome {
         for wave in order::waves(ids) {
-            let in_use = match self.controller.sharing.let_go(self, &wave) {
+            let in_use = match self.controller.sharing.let_go(self, &wave, &cx.status.synced) {
                 Ok(theirs) => [theirs.as_slice(), needed].concat(),
                 Err(failure) => return failure.into(),
             };
@@ -133,7 +133,7 @@ impl Job<'_> {
 
     /// Leaves each object that is this module's alone to its user. One that is gone needs nothing.
     pub(super) async fn release(&self, inventory: &[Id]) -> Result<(), Failure> {
-        let theirs = self.controller.sharing.let_go(self, inventory)?;
+        let theirs = self.controller.sharing.let_go(self, inventory, inventory)?;
         for id in inventory.iter().filter(|id| !is_shared_namespace(id) && !lists(&theirs, id)) {
             let live = self.remote.find(id).await?;
             if let Some(live) =

@@ -57,8 +57,13 @@ impl Sharing {
     }
 
     /// Every object that the cluster's other modules have. Those of `ids` that are among them are
-    /// theirs from now on.
-    pub(super) fn let_go(&self, job: &Job<'_>, ids: &[Id]) -> Result<Vec<Id>, Failure> {
+    /// theirs from now on. `left` is what the pass has left of the inventory so far.
+    pub(super) fn let_go(
+        &self,
+        job: &Job<'_>,
+        ids: &[Id],
+        left: &[Id],
+    ) -> Result<Vec<Id>, Failure> {
         // Nothing here is worth a wake-up: what is left to another is no longer ours.
         let (inputs, own) = (Inputs::default(), Key::of(&job.manifest.metadata));
         let mut let_go = self.let_go.lock();
@@ -78,11 +83,16 @@ impl Sharing {
             };
             let is_kept = |id: &&Id| let_go.get(key).is_none_or(|left| !left.contains(id));
             theirs.extend(inventory(&other).iter().filter(is_kept).cloned());
-            theirs.extend(other.spec.resource.as_ref().map(Id::of));
+            // A deletion lets go of nothing before its default resource is gone.
+            let is_past_it = other.metadata.deletion_timestamp.is_some()
+                && (let_go.contains_key(key) || inventory(&other).is_empty());
+            theirs.extend(other.spec.resource.as_ref().filter(|_| !is_past_it).map(Id::of));
         }
-        let shared: Vec<_> = ids.iter().filter(|id| lists(&theirs, id)).cloned().collect();
-        if !shared.is_empty() {
-            let_go.entry(own).or_default().extend(shared);
+        let removed = inventory(&job.manifest).iter().filter(|id| !lists(left, id));
+        let shared = ids.iter().filter(|id| lists(&theirs, id));
+        let given_up: Vec<Id> = removed.chain(shared).cloned().collect();
+        if !given_up.is_empty() {
+            let_go.entry(own).or_default().extend(given_up);
         }
         Ok(theirs)
     }
