@@ -135,8 +135,9 @@ impl Resource<OpenStack> for Frontend<'_> {
         let pieces = found
             .ok_or_else(|| Failure::transient("CloudBusy", "the load balancer has just gone"))?;
         match self.next_move(pieces) {
-            Ok(Move::Wait(wait)) if self.outage == Impact::Serving => {
-                Ok(Move::Wait(wait.with_impact(Impact::Serving)))
+            Ok(Move::Wait(wait)) => {
+                let impact = wait.why().impact().min(self.outage);
+                Ok(Move::Wait(wait.with_impact(impact).at_stage(self.port)))
             }
             Err(failure) => Err(failure.with_impact(self.outage)),
             next => next,

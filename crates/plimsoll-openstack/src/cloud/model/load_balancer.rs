@@ -133,6 +133,7 @@ model!(Member {
     tags: Vec<String>,
     provisioning_status: String,
     address: String,
+    subnet_id: String,
 });
 
 impl Item for Member {

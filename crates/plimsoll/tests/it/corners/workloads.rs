@@ -1,10 +1,11 @@
 //! Which of the workloads' load balancers and volumes go with a cluster, and which never do.
 
+use futures::future::join_all;
 use plimsoll_lab::openstack::{Effect, Fault, Service};
 use serde_json::{Value, json};
 
 use super::on_users_network;
-use crate::harness::{Kind, World, eventually};
+use crate::harness::{Kind, Role, World, eventually};
 
 fn cleanup(more: Value) -> Value {
     let all = json!({"clusterName": "prod", "loadBalancers": true, "volumes": true});
@@ -27,9 +28,6 @@ async fn only_what_bears_the_clusters_own_name_goes_and_only_when_asked() {
     let world = World::start().await;
     let cloud = &world.cloud;
     let (network, subnet) = routed_network(&world).await;
-    let namesake = world.cluster("namesake", json!({})).await.ready().await;
-    let its_subnet = namesake.text("status.network.subnets.0.id");
-    cloud.service_balancer(("prod", "theirs"), its_subnet, &[]).await;
     cloud.service_balancer(("prod", "shared"), &subnet, &["other"]).await;
     cloud.service_balancer(("other", "borrowed"), &subnet, &["prod"]).await;
     for cluster in ["kubernetes", "prod_eu"] {
@@ -42,9 +40,7 @@ async fn only_what_bears_the_clusters_own_name_goes_and_only_when_asked() {
     let others = cloud.added().await;
 
     cloud.service_balancer(("prod", "web"), &subnet, &[]).await;
-    for index in 0..12 {
-        cloud.persistent_volume("prod", &format!("pvc-{index}")).await;
-    }
+    join_all((0..12).map(|_| cloud.persistent_volume("prod", "pvc"))).await;
     let all = cloud.added().await;
     let unasked = cleanup(json!({"loadBalancers": null, "volumes": null}));
     for (changes, left) in [(json!({}), &all), (unasked, &all), (cleanup(json!({})), &others)] {
@@ -110,4 +106,32 @@ async fn an_attached_volume_spares_them_all_and_one_that_cannot_go_is_named() {
         json!(Vec::from_iter(cloud.added().await.into_iter().map(|it| it.id))),
         json!([stuck["id"]])
     );
+}
+
+#[tokio::test]
+async fn a_load_balancer_of_a_living_namesake_spares_everything() {
+    let world = World::start().await;
+    let cloud = &world.cloud;
+    let (network, subnet) = routed_network(&world).await;
+    let living = world.cluster("living", json!({})).await;
+    let ports = json!({"ports": [{"network": {"id": network}}]});
+    let node = world.machine("living", "node", Role::Worker, ports).await.ready().await;
+    let its_subnet = living.ready().await.text("status.network.subnets.0.id").to_owned();
+
+    let isolated = cloud.service_balancer(("prod", "isolated"), &its_subnet, &[]).await;
+    let serving = cloud.service_balancer(("staging", "serving"), &subnet, &[]).await;
+    cloud.add_member(&serving, node.text("status.addresses.0.address")).await;
+    cloud.persistent_volume("prod", "pvc").await;
+    cloud.persistent_volume("staging", "pvc").await;
+    let before = cloud.added().await;
+
+    for (name, balancer) in [("prod", isolated), ("staging", serving)] {
+        let spec = on_users_network(&network, cleanup(json!({ "clusterName": name })));
+        let copy = world.cluster(name, spec).await;
+        copy.ready().await;
+        world.object(Kind::Cluster, name).delete().await;
+        let doubt = copy.until("the doubt", |it| it.reason("Degraded") == "OwnershipInDoubt").await;
+        assert!(doubt.message("Degraded").contains(balancer["name"].as_str().unwrap()));
+    }
+    assert_eq!(cloud.added().await, before);
 }

@@ -59,13 +59,18 @@ pub(super) async fn one_cluster_carries_every_option_of_its_load_balancer_and_ma
     let managed = cluster.text("status.controlPlaneServerGroup.id");
     assert_eq!(members(cloud, managed).await, json!([machine.at("status.instanceID")]));
     check_both_families(cloud, &cluster, &machine).await;
-    check_balancer(cloud, &cluster, &machine, [6443, 9345]).await;
+    check_balancer(cloud, &cluster, &machine, (9345, "192.0.2.7/32", 7)).await;
 
-    edit(&object, json!({"apiServer": {"managedLoadBalancer": {"additionalPorts": [8132]}}})).await;
+    let changes = json!({
+        "additionalPorts": [8132],
+        "allowedCIDRs": ["192.0.2.8", "203.0.113.9/24", "2001:db8::/32"],
+        "monitor": {"delay": 8},
+    });
+    let cluster = edit(&object, json!({"apiServer": {"managedLoadBalancer": changes}})).await;
     let joined = async || cloud.frontends(&cluster).await[&8132].members.len() == 1;
     eventually("the machine to join the new pool", joined).await;
     world.all_ready().await;
-    check_balancer(cloud, &cluster, &machine, [6443, 8132]).await;
+    check_balancer(cloud, &cluster, &machine, (8132, "192.0.2.8/32", 8)).await;
 
     // A second machine gets another host, or none.
     let second = world.machine("demo", "cp-1", Role::ControlPlane, json!({})).await;
@@ -86,7 +91,8 @@ pub(super) async fn one_cluster_carries_every_option_of_its_load_balancer_and_ma
         json!([{"port_id": id(&subport), "segmentation_type": "vlan", "segmentation_id": 7}]);
     let path = format!("/v2.0/trunks/{}/add_subports", id(&trunk));
     cloud.update(Network, &path, json!({ "sub_ports": subports })).await;
-    cloud.service_balancer((&world.name, "web"), subnet, &[]).await;
+    let service = cloud.service_balancer((&world.name, "web"), subnet, &[]).await;
+    cloud.add_member(&service, machine.text("status.addresses.0.address")).await;
     cloud.persistent_volume(&world.name, "pvc-1").await;
     assert_eq!(world.operator.cloud_writes().await, 0);
 
@@ -162,29 +168,38 @@ async fn check_both_families(cloud: &Cloud, cluster: &Version, machine: &Version
     }
 }
 
-async fn check_balancer(cloud: &Cloud, cluster: &Version, machine: &Version, ports: [u64; 2]) {
+async fn check_balancer(
+    cloud: &Cloud,
+    cluster: &Version,
+    machine: &Version,
+    (port, source, delay): (u64, &str, u8),
+) {
     let status = cluster.at("status.apiServerManagedLoadBalancer");
     let balancer = cloud.octavia("loadbalancers", id(status)).await;
     let flavor = cloud.list(LoadBalancer, "/v2.0/lbaas/flavors").await;
     let flavor = flavor.iter().find(|it| it["name"] == cloud.names.balancer_flavor).unwrap();
     assert_eq!([&balancer["provider"], &balancer["flavor_id"]], [&json!("amphora"), &flavor["id"]]);
 
+    assert!(status["operatingStatus"].is_string());
+    let remarks = cluster.message("APIEndpointReady");
+    assert_eq!(remarks.contains("operating status"), status["operatingStatus"] != "ONLINE");
+
     let own = ["bastion.ip", "bastion.floatingIP", "router.ips.0"];
     let own = own.map(|field| format!("{}/32", cluster.text(&format!("status.{field}"))));
-    let sources = &set(["192.0.2.7/32", "203.0.113.0/24", "10.6.0.0/24"]) | &own.into();
+    let sources = &set([source, "203.0.113.0/24", "10.6.0.0/24"]) | &own.into();
     assert_eq!(texts(&status["allowedCIDRs"]), sources);
-    assert!(cluster.message("APIEndpointReady").contains("2001:db8::/32 cannot reach"));
+    assert!(remarks.contains("2001:db8::/32 cannot reach"));
     // The bastion's own address is within the subnet, and so need not be listed.
     let bastion = set([&format!("{}/32", cluster.text("status.bastion.ip"))]);
 
     let frontends = cloud.frontends(cluster).await;
-    assert_eq!(Vec::from_iter(frontends.keys().copied()), ports);
+    assert_eq!(Vec::from_iter(frontends.keys().copied()), [6443, port]);
     for (port, frontend) in frontends {
         let name = format!("{}-{port}", text(&balancer["name"]));
         assert_eq!(frontend.listener["name"], name);
         assert_eq!(&texts(&frontend.listener["allowed_cidrs"]) | &bastion, sources);
         let settings = ["delay", "timeout", "max_retries", "max_retries_down"];
-        assert_eq!(settings.map(|key| &frontend.monitor[key]), [7, 5, 5, 2]);
+        assert_eq!(settings.map(|key| &frontend.monitor[key]), [delay, 5, 5, 2]);
         let member = only(frontend.members);
         assert_eq!(member["name"], format!("{name}-cp-0"));
         assert_eq!(member["protocol_port"], port);
@@ -196,7 +211,8 @@ pub(super) async fn a_virtual_ip_is_shared_by_the_control_plane(builder: Builder
     let world = builder.start().await;
     let cloud = &world.cloud;
     let api = json!({"managedVirtualIP": {}, "fixedIP": "10.6.0.10"});
-    let cluster = world.cluster("demo", json!({ "apiServer": api })).await;
+    let ipv6 = json!({"cidr": IPV6_CIDR, "addressMode": "dhcpv6-stateful"});
+    let cluster = world.cluster("demo", json!({"apiServer": api, "managedIPv6Subnet": ipv6})).await;
     let own = json!({"ports": [{"allowedAddressPairs": [{"ipAddress": "10.99.0.1"}]}]});
     let first = world.machine("demo", "cp-0", Role::ControlPlane, json!({})).await;
     let second = world.machine("demo", "cp-1", Role::ControlPlane, own).await;
@@ -213,6 +229,9 @@ pub(super) async fn a_virtual_ip_is_shared_by_the_control_plane(builder: Builder
     assert_eq!(pairs(&cloud.port_of(&first).await), set(["10.6.0.10"]));
     assert_eq!(pairs(&cloud.port_of(&second).await), set(["10.6.0.10", "10.99.0.1"]));
     assert_eq!(pairs(&cloud.port_of(&worker).await), set([]));
+    assert_eq!(addresses(&worker, "InternalIP").len(), 2);
+    edit(&world.object(Kind::OpenStackMachine, "cp-1"), json!({"ports": [{}]})).await;
+    assert_eq!(pairs(&cloud.port_of(&second).await), set(["10.6.0.10"]));
 
     world.delete_machine("cp-0").await;
     assert_eq!(cloud.floating_ip(host).await["port_id"], port["id"]);
@@ -230,6 +249,7 @@ pub(super) async fn an_administrator_binds_ports_and_chooses_the_routers_address
     let spec = json!({
         "identityRef": {"cloudName": cloud.names.admin_cloud},
         "managedSecurityGroups": null,
+        "managedIPv6Subnet": {"cidr": IPV6_CIDR, "addressMode": "dhcpv6-stateless"},
         "managedRouter": {"externalIPs": [{"subnet": {"filter": {"cidr": cidr}}, "fixedIP": address}]},
     });
     let cluster = world.cluster("demo", spec).await.ready().await;

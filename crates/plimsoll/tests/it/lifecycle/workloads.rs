@@ -24,10 +24,7 @@ impl Cloud {
             "vip_subnet_id": subnet,
         }});
         let balancer = self.create(LoadBalancer, "/v2.0/lbaas/loadbalancers", balancer).await;
-        eventually("the Service's load balancer", async || {
-            self.octavia("loadbalancers", id(&balancer)).await["provisioning_status"] == "ACTIVE"
-        })
-        .await;
+        self.until_active(&balancer).await;
         let address = json!({
             "description": format!("Floating IP for Kubernetes {about}"),
             "floating_network_id": id(&self.external_network().await),
@@ -41,6 +38,23 @@ impl Cloud {
         });
         self.make("security_group", group).await;
         balancer
+    }
+
+    pub(crate) async fn add_member(&self, balancer: &Value, address: &str) {
+        let pool = json!({"loadbalancer_id": id(balancer), "protocol": "TCP", "lb_algorithm": "ROUND_ROBIN"});
+        let pool = self.create(LoadBalancer, "/v2.0/lbaas/pools", json!({ "pool": pool })).await;
+        self.until_active(balancer).await;
+        let member = json!({"member": {"address": address, "protocol_port": 30080}});
+        self.create(LoadBalancer, &format!("/v2.0/lbaas/pools/{}/members", id(&pool)), member)
+            .await;
+        self.until_active(balancer).await;
+    }
+
+    async fn until_active(&self, balancer: &Value) {
+        eventually("the Service's load balancer", async || {
+            self.octavia("loadbalancers", id(balancer)).await["provisioning_status"] == "ACTIVE"
+        })
+        .await;
     }
 
     pub(crate) async fn persistent_volume(&self, cluster: &str, name: &str) -> Value {
