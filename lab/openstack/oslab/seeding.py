@@ -44,6 +44,9 @@ def seed_identity(lab: Lab) -> None:
         for role in granted:
             grant = f"/v3/projects/{project}/users/{user}/roles/{roles[role]}"
             admin.call("PUT", "keystone", grant)
+    # Neutron lets only this role set a port's binding profile.
+    grant = f"/v3/projects/{admin.project_id}/users/{admin.user_id}/roles/{roles['service']}"
+    admin.call("PUT", "keystone", grant)
     for name in lab.apis[1:]:
         service = create("service", name=name, type=APIS[name].catalog_type)
         url = lab.url[name] + APIS[name].endpoint_path

@@ -169,7 +169,8 @@ impl Reader {
         self.reread(item.id()).await
     }
 
-    async fn reread<T: Item>(&self, id: &str) -> Result<Option<Arc<T>>, Failure> {
+    /// Asks for one item by its id, whatever the shared read has.
+    pub(crate) async fn reread<T: Item>(&self, id: &str) -> Result<Option<Arc<T>>, Failure> {
         let found = self.get::<T>(id).await?.filter(|item| !item.is_tombstone());
         let (id, copy) = (id.to_owned(), found.clone());
         self.inventory.shelf::<T>(&Scope::Project).edit(move |items| match &copy {

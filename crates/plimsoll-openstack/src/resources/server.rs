@@ -69,7 +69,16 @@ impl Resource<OpenStack> for Instance<'_> {
     type Found = Owned<Server>;
 
     async fn observe(&self, cloud: &Reader) -> Result<Option<Self::Found>, Failure> {
-        self.claim.find(cloud).await
+        let mut found = self.claim.find(cloud).await?;
+        // Nova's list omits the fault of a server that never reached a host.
+        if let Some(server) = &mut found
+            && server.status == "ERROR"
+            && server.fault.message.is_none()
+            && let Ok(Some(shown)) = cloud.reread(&server.id).await
+        {
+            server.item = shown;
+        }
+        Ok(found)
     }
 
     fn converge(&self, found: Option<&Self::Found>) -> Result<Move, Failure> {

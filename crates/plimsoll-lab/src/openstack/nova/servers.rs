@@ -27,7 +27,14 @@ pub(super) fn handle(
         }
         ("GET", ["detail"]) => {
             let page = list(cloud, context, request)?;
-            return Ok(page.reply(cloud, request, "servers", |it| show(cloud, context, it)));
+            return Ok(page.reply(cloud, request, "servers", |stored| {
+                let mut server = show(cloud, context, stored);
+                // Nova keeps a server that got no host in a cell whose faults a list does not read.
+                if stored["hostId"] == "" {
+                    server.unset("fault");
+                }
+                server
+            }));
         }
         (_, [id, route @ ..]) => (*id, route),
         _ => return Err(Refusal::no_route()),

@@ -165,6 +165,10 @@ async fn server_groups_and_local_disks() {
             cloud.until(Compute, &server, json!({"server": {"status": status}})).await;
         }
         cloud.get(Compute, &path).await.is(200, json!({"server_group": {"members": ["*", "*"]}}));
+        let failed = format!("/servers/detail?status=ERROR&name={}", cloud.unique);
+        let failed = cloud.get(Compute, &failed).await.is(200, json!({"servers": [{"fault": null}]}));
+        let failed = format!("/servers/{}", id(&failed["servers"][0]));
+        cloud.get(Compute, &failed).await.is(200, json!({"server": {"fault": {"message": "*"}}}));
     })
     .await;
 }

@@ -222,6 +222,11 @@ async fn equal_credentials_share_a_session_until_it_is_idle() {
     ] {
         assert!(!first.ptr_eq(&get(&other)), "{other}");
     }
+    let ca = rcgen::generate_simple_self_signed(["ca.example".to_owned()]).unwrap().cert.pem();
+    for (cacert, region) in [(None, Some("RegionTwo")), (Some(ca.as_bytes()), None)] {
+        let other = Credentials::parse(FILE.as_bytes(), cacert, "mine", region).unwrap();
+        assert!(!first.ptr_eq(&Arc::downgrade(&sessions.get(&other).unwrap())), "{region:?}");
+    }
 
     let in_use = get(&file(USER, "")).upgrade().unwrap();
     tokio::time::advance(seconds(29 * 60)).await;

@@ -4,7 +4,7 @@ use plimsoll_core::Truth;
 use plimsoll_lab::openstack::{Effect, Fault, Service};
 use serde_json::{Value, json};
 
-use super::users_network;
+use super::{on_users_network, users_network};
 use crate::harness::{Kind, Role, World, eventually, secs};
 
 fn path(collection: &str, id: &Value) -> String {
@@ -169,4 +169,18 @@ async fn a_lone_server_heeds_its_own_pause_and_the_watch_filter() {
     paused.until_is("Paused", Truth::True).await;
     filtered.stays(secs(1), "it has no status", |it| it["status"].is_null()).await;
     assert_eq!(world.simulator().calls().len(), 0);
+}
+
+#[tokio::test]
+async fn the_apis_own_address_is_on_the_primary_subnet() {
+    let world = World::start().await;
+    let (network, _) = users_network(&world, "shared").await;
+    let second = json!({"subnet": {"network_id": network, "ip_version": 4, "cidr": "10.8.0.0/24"}});
+    let second = world.cloud.create(Service::Network, "/v2.0/subnets", second).await;
+    for (name, front) in [("balanced", "managedLoadBalancer"), ("virtual", "managedVirtualIP")] {
+        let api = json!({"enableFloatingIP": false, front: {}});
+        let spec = json!({"apiServer": api, "primarySubnet": {"id": second["id"]}});
+        let cluster = world.cluster(name, on_users_network(&network, spec)).await.ready().await;
+        assert!(cluster.text("spec.controlPlaneEndpoint.host").starts_with("10.8.0."), "{name}");
+    }
 }

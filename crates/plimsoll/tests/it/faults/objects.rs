@@ -42,7 +42,12 @@ async fn a_paused_cluster_is_left_alone_deletion_included() {
 #[tokio::test]
 async fn status_that_a_move_has_dropped_is_refilled_and_nothing_is_created() {
     let world = World::start().await;
-    let spec = merged(with_balancer(), with_bastion(&world, json!({})));
+    let spec = json!({
+        "apiServer": {"managedLoadBalancer": {"allowedCIDRs": ["192.0.2.0/24"]}},
+        "managedIPv6Subnet": {"cidr": "fd00:6::/64"},
+        "managedServerGroups": {"controlPlane": {"policy": "anti-affinity"}},
+    });
+    let spec = merged(spec, with_bastion(&world, json!({"trunk": true})));
     let demo = Demo::apply(&world, spec, with_root_volume()).await;
     world.all_ready().await;
     let bastion = world.object(Kind::OpenStackServer, "demo-bastion");
@@ -65,7 +70,7 @@ async fn status_that_a_move_has_dropped_is_refilled_and_nothing_is_created() {
 
     // What only creation needed is not looked up again, and Nova learns of addresses late.
     let facts = |it: &Version| {
-        let resolved = json!({"flavorID": null, "imageID": null});
+        let resolved = json!({"flavorID": null, "imageID": null, "serverGroupID": null});
         merged(
             it["status"].clone(),
             json!({"conditions": null, "resolved": resolved, "addresses": null}),
