@@ -127,6 +127,12 @@ fn identity() -> String {
     format!("{host}_{:032x}", fastrand::u128(..))
 }
 
+/// A Go program's identity ends in a UUID, which has dashes.
+pub(crate) fn is_our_identity(holder: &str) -> bool {
+    let random = holder.rsplit_once('_').map_or("", |(_, random)| random);
+    random.len() == 32 && random.bytes().all(|digit| digit.is_ascii_hexdigit())
+}
+
 /// The timing of an operator's election, if there is one.
 async fn timing(
     flags: &Flags,

@@ -30,10 +30,17 @@ pub struct Operator {
     /// The rights that it needs in one namespace only, by namespace.
     pub(crate) local_rules: BTreeMap<String, Vec<PolicyRule>>,
     pub(crate) companions: Vec<Value>,
+    pub(crate) traces: Option<Traces>,
     pub(crate) gates: &'static [&'static str],
     pub(crate) edit_deployment: Option<EditDeployment>,
     pub(crate) choose_timing: Option<ChooseTiming>,
     start: Start,
+}
+
+/// See [`Operator::with_traces`].
+pub(crate) struct Traces {
+    pub secret_finalizer: &'static str,
+    pub conditions: &'static [&'static str],
 }
 
 impl Operator {
@@ -58,6 +65,7 @@ impl Operator {
             webhooks: Vec::new(),
             local_rules: BTreeMap::new(),
             companions: Vec::new(),
+            traces: None,
             gates: &[],
             edit_deployment: None,
             choose_timing: None,
@@ -104,6 +112,17 @@ impl Operator {
     #[must_use]
     pub fn with_gates(self, gates: &'static [&'static str]) -> Self {
         Self { gates, ..self }
+    }
+
+    /// Names what [`release`](crate::handover::release) removes: the finalizer that the operator
+    /// puts on Secrets, and its condition types, beyond the summaries, that the predecessor lacks.
+    #[must_use]
+    pub fn with_traces(
+        self,
+        secret_finalizer: &'static str,
+        conditions: &'static [&'static str],
+    ) -> Self {
+        Self { traces: Some(Traces { secret_finalizer, conditions }), ..self }
     }
 
     /// Lets the operator adjust the Deployment that runs it.

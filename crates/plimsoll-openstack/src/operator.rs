@@ -44,6 +44,7 @@ pub fn operator(options: Options) -> Operator {
     Operator::new("openstack", install, |runtime| start(runtime, options))
         .with_crds(crds)
         .with_webhooks(api::conversions())
+        .with_traces(controllers::SECRET_FINALIZER, controllers::NEW_CONDITIONS)
         .with_webhooks(admission::webhooks())
         .with_rule(GROUP, &kinds, &["get", "list", "watch", "patch"])
         .with_rule(GROUP, &statuses, &["patch"])

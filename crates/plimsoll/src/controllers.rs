@@ -1,4 +1,4 @@
-//! The choice of operators, which `run` and `manifests` share.
+//! The choice of operators, which several commands share.
 
 use anyhow::Result;
 use clap::ValueEnum;
@@ -9,6 +9,21 @@ pub(crate) struct Controllers {
     /// The operators, separated by commas
     #[arg(long, required = true, value_name = "NAME,...", value_delimiter = ',')]
     controllers: Vec<Controller>,
+}
+
+/// The same, for a command that may as well go through all.
+#[derive(clap::Args)]
+pub(crate) struct SomeControllers {
+    /// The operators, separated by commas
+    #[arg(long, value_name = "NAME,...", value_delimiter = ',')]
+    #[arg(default_value = "openstack,azure,cloud-controller,modules")]
+    controllers: Vec<Controller>,
+}
+
+impl SomeControllers {
+    pub(crate) fn operators(self) -> Result<Vec<Operator>> {
+        Controllers { controllers: self.controllers }.operators(&OperatorFlags::default())
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, ValueEnum)]

@@ -2,6 +2,7 @@
 
 mod controllers;
 mod demo;
+mod handover;
 mod manifests;
 mod output;
 mod run;
@@ -28,6 +29,10 @@ enum Command {
     Manifests(Box<manifests::Manifests>),
     /// Show each cluster's objects, with the root cause of each problem
     Status(status::Status),
+    /// Remove the finalizers and conditions that only Plimsoll knows, to hand back to a predecessor
+    Release(handover::Release),
+    /// Rewrite stored objects in the API version that their CRD now stores
+    Migrate(handover::Migrate),
     /// Take a guided tour on this machine, with a real control plane and a simulated cloud
     Demo(demo::Demo),
     /// Serve a simulated cloud that any client can use
@@ -64,6 +69,8 @@ async fn main() -> ExitCode {
         Command::Run(command) => command.execute().await,
         Command::Manifests(command) => command.execute(),
         Command::Status(command) => command.execute().await,
+        Command::Release(command) => command.execute().await,
+        Command::Migrate(command) => command.execute().await,
         Command::Demo(command) => command.execute().await,
         Command::Sim(command) => command.execute().await,
         Command::Injector(command) => command.run().map(|()| ExitCode::SUCCESS).map_err(Into::into),

@@ -17,6 +17,10 @@ pub(super) fn definition(
             && (&it.resource.group, &it.resource.kind) == (&crd.spec.group, &crd.spec.names.kind)
     };
     let mut definition = json!(crd);
+    // Without it, `clusterctl move` would leave these objects behind for the garbage collector.
+    if operator.install.labels.contains_key("cluster.x-k8s.io/provider") {
+        definition["metadata"]["labels"]["clusterctl.cluster.x-k8s.io"] = json!("");
+    }
     if let Some(webhook) = operator.webhooks.iter().find(converts_it) {
         definition["spec"]["conversion"] = json!({
             "strategy": "Webhook",

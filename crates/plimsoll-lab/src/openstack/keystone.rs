@@ -77,6 +77,11 @@ impl Identity {
         }
     }
 
+    /// That of the user `lab`.
+    pub(super) fn first_project(&self) -> &str {
+        self.accounts.first().map_or("", |account| &account.ids.project)
+    }
+
     pub(super) fn admin_project(&self) -> &str {
         self.accounts.iter().find(|account| account.ids.admin).map_or("", |it| &it.ids.project)
     }

@@ -31,6 +31,7 @@ mod neutron;
 mod nova;
 mod octavia;
 mod probe;
+mod recording;
 mod server;
 mod service;
 mod store;

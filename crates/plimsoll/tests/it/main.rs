@@ -12,3 +12,4 @@ mod harness;
 mod lifecycle;
 mod modules;
 mod program;
+mod takeover;

@@ -90,7 +90,10 @@ impl Reconciler for Machines {
     }
 
     fn conditions(status: &OpenStackMachineStatus) -> Vec<Condition> {
-        conditions::read(&status.conditions)
+        let mut conditions = conditions::read(&status.conditions);
+        // CAPO 0.14's name for APIServerIngressReady, which would otherwise pass for a stranger's.
+        conditions.retain(|condition| condition.kind != "APIServerIngressReadyCondition");
+        conditions
     }
 
     fn render(status: &mut OpenStackMachineStatus, verdict: &Verdict) {

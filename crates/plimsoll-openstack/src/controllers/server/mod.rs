@@ -73,8 +73,10 @@ impl Reconciler for Servers {
         access.close(cx, &tags, result).await
     }
 
+    /// CAPO's servers have no latch, only `ready`.
     fn provisioned(server: &OpenStackServer) -> bool {
-        server.status.as_ref().is_some_and(|it| Initialization::is_provisioned(&it.initialization))
+        let status = server.status.as_ref();
+        status.is_some_and(|it| it.ready || Initialization::is_provisioned(&it.initialization))
     }
 
     fn conditions(status: &OpenStackServerStatus) -> Vec<Condition> {
@@ -83,8 +85,8 @@ impl Reconciler for Servers {
 
     fn render(status: &mut OpenStackServerStatus, verdict: &Verdict) {
         status.conditions = conditions::write(&verdict.conditions);
-        status.ready = is_true(&verdict.conditions, READY);
-        if verdict.complete {
+        let was_ready = std::mem::replace(&mut status.ready, is_true(&verdict.conditions, READY));
+        if verdict.complete || was_ready {
             status.initialization = Initialization::done();
         }
     }

@@ -4,11 +4,15 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use plimsoll_core::check::{Checker, Sighting};
+use plimsoll_core::condition::PROGRESSING;
 
 use super::object::{Kind, Version};
 use super::witness::Judge;
 
 const PROJECT_ANNOTATION: &str = "plimsoll.infrastructure.cluster.x-k8s.io/project";
+
+/// A label for objects on which a test also plays CAPO, whose statuses obey no rules.
+pub(crate) const BY_PREDECESSOR: &str = "example.com/played-by-predecessor";
 
 pub(super) fn judge(kind: Kind, window: Duration) -> Judge {
     let mut checker = Checker::new(window)
@@ -16,6 +20,12 @@ pub(super) fn judge(kind: Kind, window: Duration) -> Judge {
         .with_optional("bastion")
         .with_optional("API traffic");
     Box::new(move |version| {
+        let is_played = version.at("metadata.labels").get(BY_PREDECESSOR).is_some();
+        let is_external =
+            version.at("metadata.annotations").get("cluster.x-k8s.io/managed-by").is_some();
+        if is_external || is_played && version.condition(PROGRESSING).is_none() {
+            return Vec::new();
+        }
         checker.check(sighting(kind, version)).iter().map(ToString::to_string).collect()
     })
 }
