@@ -249,10 +249,12 @@ impl Judge<'_> {
             && charges.iter().all(|why| why.impact() == Impact::Serving);
         let blindness = self.essential_charges(Impact::Unseen).into_iter().next();
         let blindness = blindness.filter(|_| finding.was_skipped());
+        // A predecessor's complaint may be long out of date, and no summary of ours explains it.
+        let is_inherited = condition::find(self.previous, RETRYING).is_none();
         was(Truth::True)
             .filter(|_| only_changing && blindness.is_none())
             .or_else(|| against(&charges))
-            .or_else(|| was(Truth::False))
+            .or_else(|| was(Truth::False).filter(|_| !is_inherited))
             .or_else(|| against(&finding.blips))
             .unwrap_or_else(|| match blindness {
                 Some(cause) => Answer::saying(Truth::Unknown, &cause.reason, cause.text),

@@ -4,20 +4,23 @@ use jiff::Timestamp;
 use k8s_openapi::api::coordination::v1::Lease;
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::Api;
-use kube::api::{Patch, PatchParams};
+use kube::api::{DynamicObject, Patch, PatchParams};
 use plimsoll_core::Truth::True;
 use plimsoll_core::condition::{PROGRESSING, READY};
+use plimsoll_lab::ControlPlane;
 use serde_json::json;
 
-use crate::harness::{BY_PREDECESSOR, CREDENTIALS, Kind, World, eventually, holds_for, secs};
+use crate::harness::{
+    BY_PREDECESSOR, CREDENTIALS, Kind, Version, World, eventually, holds_for, secs,
+};
 use crate::program::{fails, plimsoll, succeeds};
 
 const CAPOS_LEASE: &str = "controller-leader-election-capo";
 const OUR_FINALIZER: &str = "plimsoll.infrastructure.cluster.x-k8s.io/credentials";
 
-fn command(world: &World, line: &str) -> std::process::Command {
+fn command(control: &ControlPlane, line: &str) -> std::process::Command {
     let mut command = plimsoll(line);
-    command.arg("--kubeconfig").arg(world.control_plane.kubeconfig());
+    command.arg("--kubeconfig").arg(control.kubeconfig());
     command
 }
 
@@ -33,6 +36,7 @@ async fn the_two_take_turns_and_release_leaves_nothing_that_only_we_know() {
     let give_lease_to = async |holder: &str| {
         let lease = json!({
             "apiVersion": "coordination.k8s.io/v1", "kind": "Lease",
+            "metadata": {"name": CAPOS_LEASE},
             "spec": {
                 "holderIdentity": holder, "leaseDurationSeconds": 3600,
                 "renewTime": format!("{:.6}", Timestamp::now()),
@@ -50,7 +54,7 @@ async fn the_two_take_turns_and_release_leaves_nothing_that_only_we_know() {
     cluster.ready().await;
 
     let release = format!("release --namespace {}", world.name);
-    fails(&mut command(&world, &release), "still holds the Lease").await;
+    fails(&mut command(world.control_plane, &release), "still holds the Lease").await;
     world.operator.stop().await;
     give_lease_to(capo).await;
     cluster.patch(json!({"metadata": {"labels": {BY_PREDECESSOR: ""}}})).await;
@@ -58,22 +62,22 @@ async fn the_two_take_turns_and_release_leaves_nothing_that_only_we_know() {
     secret.patch(json!({"metadata": {"finalizers": ["example.com/keep", OUR_FINALIZER]}})).await;
 
     let before = (secret.get().await, cluster.get().await);
-    let preview = succeeds(command(&world, &release).arg("--dry-run")).await;
+    let preview = succeeds(command(world.control_plane, &release).arg("--dry-run")).await;
     assert!(preview.contains(OUR_FINALIZER) && preview.contains("(dry run)"), "{preview}");
     assert_eq!((secret.get().await, cluster.get().await), before);
 
-    let report = succeeds(&mut command(&world, &release)).await;
+    let report = succeeds(&mut command(world.control_plane, &release)).await;
     assert_eq!(report, preview.replace(" (dry run)", ""));
     assert_eq!(secret.get().await["metadata"]["finalizers"], json!(["example.com/keep"]));
     let released = cluster.get().await;
     assert_eq!(released["metadata"]["finalizers"], before.1["metadata"]["finalizers"]);
     assert!(released.is(READY, True) && released.condition(PROGRESSING).is_none());
-    assert_eq!(succeeds(&mut command(&world, &release)).await, "nothing to release\n");
+    assert_eq!(succeeds(&mut command(world.control_plane, &release)).await, "nothing to release\n");
 
     secret.patch(json!({"metadata": {"finalizers": [OUR_FINALIZER]}})).await;
     secret.delete().await;
-    fails(&mut command(&world, &release), "it is being deleted").await;
-    succeeds(command(&world, &release).arg("--force")).await;
+    fails(&mut command(world.control_plane, &release), "it is being deleted").await;
+    succeeds(command(world.control_plane, &release).arg("--force")).await;
     secret.gone().await;
 }
 
@@ -83,10 +87,13 @@ async fn the_stored_version_changes_only_when_it_is_migrated() {
     let world = World::builder().own_control_plane(str::to_owned).start().await;
     let cluster = world.cluster("demo", json!({})).await;
     let before = cluster.ready().await;
-    world.operator.stop().await;
-    assert_eq!(succeeds(&mut command(&world, "migrate")).await, "nothing to migrate\n");
+    let (control, client, namespace) =
+        (world.control_plane, world.client.clone(), world.name.clone());
+    // A change of the CRD would end the harness's watches. The webhooks run on.
+    drop(world);
+    assert_eq!(succeeds(&mut command(control, "migrate")).await, "nothing to migrate\n");
 
-    let crds = Api::<CustomResourceDefinition>::all(world.client.clone());
+    let crds = Api::<CustomResourceDefinition>::all(client.clone());
     let stored = async || crds.get(NAME).await.unwrap().status.unwrap().stored_versions.unwrap();
     let mut crd = crds.get(NAME).await.unwrap();
     crd.spec.versions.iter_mut().for_each(|it| it.storage = it.name == "v1beta1");
@@ -94,34 +101,29 @@ async fn the_stored_version_changes_only_when_it_is_migrated() {
     // The apiserver takes a moment to follow its CRDs.
     holds_for(secs(2), "both are listed", async || stored().await.len() == 2).await;
 
-    let report = succeeds(&mut command(&world, "migrate")).await;
+    let report = succeeds(&mut command(control, "migrate")).await;
     assert_eq!(report, "OpenStackCluster: 1 now stored as v1beta1\n");
     assert_eq!(stored().await, ["v1beta1"]);
-    let after = cluster.get().await;
+    let after = Version::of(&cluster.api.get("demo").await.unwrap());
     assert_ne!(after.at("metadata.resourceVersion"), before.at("metadata.resourceVersion"));
     assert_eq!((&after["spec"], &after["status"]), (&before["spec"], &before["status"]));
 
-    // As when CAPO 0.14 is installed again. The harness follows v1beta2, so it must go first.
-    let (client, kubeconfig) = (world.client.clone(), world.control_plane.kubeconfig());
-    let (namespace, mut resource) = (world.name.clone(), Kind::OpenStackCluster.resource());
-    drop(world);
+    // As when CAPO 0.14 is installed again.
     let mut crd = crds.get(NAME).await.unwrap();
     crd.spec.versions.retain(|it| it.storage);
     crd.spec.conversion = None;
     crds.replace(NAME, &Default::default(), &crd).await.unwrap();
     eventually("v1beta2 to go", async || cluster.api.get("demo").await.is_err()).await;
-    let hooks = "/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations";
-    let request =
-        kube::core::Request::new(hooks).delete_collection(&Default::default(), &Default::default());
-    client.request_text(request.unwrap()).await.unwrap();
 
-    let report = succeeds(plimsoll("release --kubeconfig").arg(kubeconfig)).await;
+    let report = succeeds(&mut command(control, "release")).await;
     assert!(report.contains("no longer served"), "{report}");
+    let mut resource = Kind::OpenStackCluster.resource();
     resource.version = "v1beta1".into();
     resource.api_version = format!("{}/v1beta1", resource.group);
-    let api = Api::<kube::api::DynamicObject>::namespaced_with(client, &namespace, &resource);
+    let api = Api::<DynamicObject>::namespaced_with(client, &namespace, &resource);
     let labelled = json!({
-        "apiVersion": resource.api_version, "kind": resource.kind, "metadata": {"labels": {"a": "b"}},
+        "apiVersion": resource.api_version, "kind": resource.kind,
+        "metadata": {"name": "demo", "labels": {"a": "b"}},
     });
     let applied = api.patch("demo", &PatchParams::apply("core"), &Patch::Apply(labelled)).await;
     let managers = applied.unwrap().metadata.managed_fields.unwrap();
