@@ -391,3 +391,14 @@ fn a_waits_deadline_starts_again_at_each_stage() {
         assert_eq!(is_true(&object.conditions, DEGRADED), overdue, "at {clock}");
     }
 }
+
+#[test]
+fn a_predecessors_complaint_is_not_repeated_about_a_part_that_was_not_examined() {
+    let mut object = Object::running();
+    object.apply(fault("no such subnet"), Outcome::Done);
+    object.conditions.retain(|condition| condition.kind == "NetworkReady");
+    object.memory = Memory::default();
+    object.apply(Outcome::Blocked, Outcome::Done);
+    let network = find(&object.conditions, "NetworkReady").unwrap();
+    assert_eq!((network.status, network.reason.as_str()), (Truth::Unknown, "Blocked"));
+}

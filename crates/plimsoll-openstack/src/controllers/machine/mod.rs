@@ -199,7 +199,9 @@ impl Machines {
         cx.status.addresses = addresses(&server);
         (cx.status.instance_id, cx.status.instance_state) = (seen.instance_id, seen.instance_state);
         if family.machine.is_control_plane() {
-            let state = match (lost, up || seen.ready) {
+            // CAPO records no addresses for ports, so its `ready` is not enough to go on.
+            let is_serving = seen.ready && owned_server::main_port(&server, None).is_some();
+            let state = match (lost, up || is_serving) {
                 (true, _) => State::Gone,
                 (false, true) => State::Up,
                 (false, false) => State::Down,

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use kube::Api;
 use kube::api::{ApiResource, DynamicObject, GroupVersionKind, Patch};
 use plimsoll_core::Truth::{False, True, Unknown};
-use plimsoll_core::condition::READY;
+use plimsoll_core::condition::{DEGRADED, READY};
 use plimsoll_lab::openstack::Service::Network;
 use plimsoll_lab::upstream;
 use serde_json::{Value, json};
@@ -55,6 +55,10 @@ impl Recorded {
         self.world.operator.start().await;
         self.world.all_ready().await;
         self.assert_no_write();
+        for object in our_objects(&self.world).await {
+            let history = object.history().await;
+            assert!(!history.iter().any(|it| it.is(DEGRADED, True)), "{}", object.name);
+        }
     }
 
     #[track_caller]
