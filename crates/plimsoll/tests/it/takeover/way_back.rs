@@ -108,7 +108,17 @@ async fn the_stored_version_changes_only_when_it_is_migrated() {
     assert_ne!(after.at("metadata.resourceVersion"), before.at("metadata.resourceVersion"));
     assert_eq!((&after["spec"], &after["status"]), (&before["spec"], &before["status"]));
 
-    // As when CAPO 0.14 is installed again.
+    // As when CAPO 0.14 is installed again, over an object that needs no other change.
+    succeeds(&mut command(control, "release")).await;
+    cluster
+        .api
+        .patch(
+            "demo",
+            &Default::default(),
+            &Patch::Merge(json!({"metadata": {"labels": {"c": "d"}}})),
+        )
+        .await
+        .unwrap();
     let mut crd = crds.get(NAME).await.unwrap();
     crd.spec.versions.retain(|it| it.storage);
     crd.spec.conversion = None;
