@@ -2,6 +2,7 @@
 
 mod api;
 mod fleet;
+mod kyma;
 mod manifest;
 mod operator;
 mod options;

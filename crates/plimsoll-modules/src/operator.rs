@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use futures::future::try_join;
 use k8s_openapi::api::rbac::v1::PolicyRule;
 use plimsoll_kube::{Error, Install, LeaseTiming, Operator, Runtime, drive, rule};
 use serde_json::{Value, json};
@@ -9,7 +10,7 @@ use serde_json::{Value, json};
 use crate::api::names::{CONTROL_NAMESPACE, GROUP};
 use crate::fleet::Fleet;
 use crate::manifest::Manifests;
-use crate::{Options, api};
+use crate::{Options, api, kyma};
 
 /// Passes mostly wait for other clusters, so many can be under way.
 const MANIFESTS_AT_ONCE: usize = 50;
@@ -88,8 +89,12 @@ async fn start(mut runtime: Runtime, options: Options) -> Result<(), Error> {
         }
         Ok(())
     };
+    let kymas = async {
+        let runtime = resyncing(options.kyma_requeue_success_interval);
+        kyma::run(&runtime, options.kyma.clone(), fleet.clone()).await
+    };
     tokio::select! {
-        ended = manifests => ended,
+        ended = try_join(manifests, kymas) => ended.map(drop),
         error = fleet.watch() => Err(error),
     }
 }

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use plimsoll_kube::manager::parse_duration;
 
-use crate::{registry, runtime};
+use crate::{kyma, registry, runtime};
 
 /// How the module operator runs.
 #[derive(Clone, Debug, Default, clap::Args)]
@@ -32,6 +32,9 @@ pub struct Options {
     /// How often a settled Kyma is examined again [default: --sync-period]
     #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
     pub(crate) kyma_requeue_success_interval: Option<Duration>,
+
+    #[command(flatten)]
+    pub(crate) kyma: kyma::Options,
 
     #[command(flatten)]
     pub(crate) pace: runtime::Pace,
