@@ -57,7 +57,7 @@ impl<'a> CloudController<'a> {
     pub(super) async fn tour(stage: &'a Stage, screen: &mut Screen) -> Result<Option<Self>> {
         screen.pause().await;
         if !stage.plane.has_controller_manager() {
-            screen.heading("Steps 5 to 7 are left out: rollouts need kube-controller-manager.")?;
+            screen.heading("Steps 5 to 10 are left out: rollouts need kube-controller-manager.")?;
             return Ok(None);
         }
         let mut tour = Self::install(stage, screen).await?;

@@ -1,6 +1,7 @@
 //! `plimsoll demo`
 
 mod cloud_controller;
+mod modules;
 mod screen;
 mod stage;
 mod tour;
@@ -53,7 +54,12 @@ impl Demo {
         stage.operator_listens().await?;
         let mut tour = Tour::new(stage, screen).await?;
         tour.build_break_and_mend().await?;
-        let _running = tour.run_a_cloud_controller().await?;
+        let running = tour.run_a_cloud_controller().await?;
+        // Its stand-in for the kubelets serves the module's pods too.
+        let _modules = match running {
+            Some(_) => Some(tour.run_a_module().await?),
+            None => None,
+        };
         if self.exit {
             tour.delete().await?;
             return screen.heading("The tour went as described.");

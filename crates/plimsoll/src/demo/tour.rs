@@ -13,6 +13,7 @@ use tokio::time::timeout;
 
 use super::{
     cloud_controller::CloudController,
+    modules::Modules,
     screen::Screen,
     stage::{CLUSTER, NAMESPACE, RIGHT_PASSWORD, Stage, WRONG_PASSWORD},
     view::{PATIENCE, Scene, View, expected},
@@ -151,6 +152,10 @@ impl<'a> Tour<'a> {
 
     pub(super) async fn run_a_cloud_controller(&mut self) -> Result<Option<CloudController<'a>>> {
         CloudController::tour(self.stage, self.screen).await
+    }
+
+    pub(super) async fn run_a_module(&mut self) -> Result<Modules<'a>> {
+        Modules::tour(self.stage, self.screen).await
     }
 
     pub(super) async fn delete(&mut self) -> Result<()> {

@@ -10,7 +10,7 @@ use crate::{
     output::{self, printable},
     status::{
         render,
-        source::Changes,
+        source::{Changes, Source},
         tree::{Kind, Node, State},
     },
 };
@@ -44,7 +44,8 @@ impl Scene {
 
     /// By `KIND/NAME`. Clusters and servers are left out, as they echo these.
     fn states(&self) -> BTreeMap<String, State> {
-        let kinds = [Kind::OpenStackCluster, Kind::OpenStackMachine, Kind::ClusterOperator];
+        let kinds =
+            [Kind::OpenStackCluster, Kind::OpenStackMachine, Kind::ClusterOperator, Kind::Kyma];
         let nodes = kinds.map(|kind| self.all(kind));
         let state = |node: &Node| {
             (printable(&format!("{}/{}", node.kind.name(), node.name)), node.health.state)
@@ -64,12 +65,15 @@ pub(super) struct View {
 
 impl View {
     pub(super) async fn open(stage: &Stage) -> Result<Self> {
-        let changes = stage.status().await?.follow();
-        Ok(Self { changes, scene: Scene::default(), only: None, told: BTreeMap::new() })
+        Ok(Self::of(&stage.status().await?, None))
+    }
+
+    pub(super) fn of(source: &Source, only: Option<Kind>) -> Self {
+        Self { changes: source.follow(), scene: Scene::default(), only, told: BTreeMap::new() }
     }
 
     pub(super) async fn of_kind(stage: &Stage, kind: Kind) -> Result<Self> {
-        Ok(Self { only: Some(kind), ..Self::open(stage).await? })
+        Ok(Self::of(&stage.status().await?, Some(kind)))
     }
 
     /// Shows each change until `holds`, then the tree and the `claim`.

@@ -54,6 +54,10 @@ async fn the_tour_goes_as_described_and_leaves_nothing() {
         "Only now does it report v1.35.0.",
         "Retrying",
         "Degraded never changed",
+        "The module is ready.",
+        "not valid YAML at line",
+        "The pod of 1.0.0 was left running.",
+        "Nothing of the module is left.",
         "holds nothing that it did not hold before",
         "The tour went as described.",
     ] {
