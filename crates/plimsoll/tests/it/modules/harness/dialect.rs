@@ -25,7 +25,8 @@ pub(super) fn judge(kind: Kind, window: Duration) -> Judge {
             conditions: version.conditions(),
         };
         let broken = checker.check(sighting).into_iter().map(|it| it.to_string());
-        broken.chain(contradiction(version).filter(|_| kind == Kind::Manifest)).collect()
+        let contradiction = if kind == Kind::Kyma { kyma_contradiction } else { contradiction };
+        broken.chain(contradiction(version)).collect()
     })
 }
 
@@ -42,4 +43,24 @@ fn contradiction(it: &Version) -> Option<String> {
     let follows = it.is("Installation", True) == (state == "Ready")
         && it.message("Installation") == it.text("status.lastOperation.operation");
     (!agrees || !follows).then(|| format!("rule 8: the state {state} contradicts the conditions"))
+}
+
+fn kyma_contradiction(it: &Version) -> Option<String> {
+    let state = it.text("status.state");
+    let modules = it.at("status.modules").as_array().into_iter().flatten();
+    let modules: Vec<_> = modules.filter_map(|module| module["state"].as_str()).collect();
+    let none_is = |states: &[&str]| !states.iter().any(|state| modules.contains(state));
+    let agrees = match state {
+        _ if it.is("Deleting", True) => state == "Deleting",
+        "Ready" => {
+            it.is("Ready", True)
+                && it.is("Degraded", False)
+                && none_is(&["Error", "Warning", "Processing", "Deleting"])
+        }
+        "Processing" => it.is("Degraded", False) && none_is(&["Error", "Warning"]),
+        "Warning" => it.is("Degraded", True) && none_is(&["Error"]),
+        "Error" => it.is("Degraded", True),
+        _ => false,
+    };
+    (!agrees).then(|| format!("rule 8: {state} contradicts the conditions or {modules:?}"))
 }

@@ -11,7 +11,7 @@
 //! ```
 //!
 //! Unless it asks for its own, a world shares its runtime with the others. It then keeps to names
-//! that start with [`World::name`], which is also its `--sync-namespace`.
+//! that start with [`World::name`].
 //!
 //! Every status of a Kyma or a Manifest is held against the status rules, statuses, events and logs
 //! are searched for the runtime's token, and a request that RBAC refuses fails the test.
@@ -63,7 +63,7 @@ impl Builder {
         Self { auth, ..self }
     }
 
-    /// A new apiserver, whose `--sync-namespace` is the usual one. It costs some seconds.
+    /// A new apiserver, which costs some seconds.
     pub(crate) fn own_runtime(self) -> Self {
         Self { own_runtime: true, ..self }
     }
