@@ -10,58 +10,114 @@ use std::{
 
 use anyhow::{Context, Result, ensure};
 use plimsoll_kube::manager::shutdown_on_signal;
-use plimsoll_lab::openstack::{Options, Simulator};
+use plimsoll_lab::{azure, openstack};
 
 use crate::output;
 
 /// Tells a file that we may replace from one that holds somebody's real credentials.
 const HEADER: &str = "# Written by plimsoll sim, which replaces it at each start.\n";
+/// How much of a file is searched for our mark.
+const MARK_BYTES: u64 = 4096;
 
 #[derive(clap::Subcommand)]
 pub(crate) enum Sim {
     /// Keystone, Nova, Neutron, Glance, Cinder and Octavia, behind one port
-    Openstack {
-        /// Where to listen; port 0 takes a free one
-        #[arg(long, value_name = "IP:PORT", default_value = "127.0.0.1:0")]
-        listen: SocketAddr,
+    Openstack(Place),
+    /// Resource Manager and the token endpoint, behind one HTTPS port
+    Azure(Place),
+}
 
-        /// Where to write clouds.yaml
-        #[arg(long)]
-        dir: PathBuf,
-    },
+#[derive(clap::Args)]
+pub(crate) struct Place {
+    /// Where to listen; port 0 takes a free one
+    #[arg(long, value_name = "IP:PORT", default_value = "127.0.0.1:0")]
+    listen: SocketAddr,
+
+    /// Where to write the files that a client needs
+    #[arg(long)]
+    dir: PathBuf,
 }
 
 impl Sim {
     pub(crate) async fn execute(self) -> Result<ExitCode> {
-        let Self::Openstack { listen, dir } = self;
         let shutdown = shutdown_on_signal()?;
-        let mut options = Options::default();
-        options.listen = listen;
-        let cloud = Simulator::start(options)?;
-
-        let file = dir.join("clouds.yaml");
-        publish(&dir, &file, &cloud.clouds_yaml())
-            .with_context(|| format!("cannot write {}", file.display()))?;
-        output::print(&format!(
-            "A simulated OpenStack is at {}, until Ctrl-C.\nUse the cloud \"lab\" of {}\n",
-            cloud.url(),
-            output::printable(&file.to_string_lossy()),
-        ))?;
+        let _serving = match self {
+            Self::Openstack(place) => (Some(place.openstack()?), None),
+            Self::Azure(place) => (None, Some(place.azure()?)),
+        };
         shutdown.cancelled().await;
         Ok(ExitCode::SUCCESS)
     }
 }
 
-/// The file is private and appears whole, so a script can wait for it.
-fn publish(dir: &Path, file: &Path, text: &str) -> Result<()> {
+impl Place {
+    fn openstack(&self) -> Result<openstack::Simulator> {
+        let mut options = openstack::Options::default();
+        options.listen = self.listen;
+        let cloud = openstack::Simulator::start(options)?;
+        self.publish(&[("clouds.yaml", HEADER, format!("{HEADER}{}", cloud.clouds_yaml()))])?;
+        output::print(&format!(
+            "A simulated OpenStack is at {}, until Ctrl-C.\nUse the cloud \"lab\" of {}\n",
+            cloud.url(),
+            self.shown("clouds.yaml"),
+        ))?;
+        Ok(cloud)
+    }
+
+    fn azure(&self) -> Result<azure::Simulator> {
+        let mut options = azure::Options::default();
+        // As in Azure, so that a client that cannot page or wait is found out.
+        (options.listen, options.throttling, options.page_size) = (self.listen, true, 50);
+        let cloud = azure::Simulator::start(options)?;
+        let login = serde_json::to_string_pretty(&cloud.credentials())?;
+        self.publish(&[
+            ("ca.pem", HEADER, format!("{HEADER}{}", cloud.ca_pem())),
+            ("azure.json", azure::TENANT, format!("{login}\n")),
+        ])?;
+        output::print(&format!(
+            "A simulated Azure is at {}, until Ctrl-C.\nTrust {}, and log in with {}\n",
+            cloud.url(),
+            self.shown("ca.pem"),
+            self.shown("azure.json"),
+        ))?;
+        Ok(cloud)
+    }
+
+    /// Writes each name's text, unless any of the files exists without its mark. They are private
+    /// and appear whole, so a script can wait for the last.
+    fn publish(&self, files: &[(&str, &str, String)]) -> Result<()> {
+        let failed = |name| format!("cannot write {}", self.dir.join(name).display());
+        for (name, mark, _) in files {
+            check_ours(&self.dir.join(name), mark).with_context(|| failed(name))?;
+        }
+        for (name, _, text) in files {
+            replace(&self.dir, name, text).with_context(|| failed(name))?;
+        }
+        Ok(())
+    }
+
+    fn shown(&self, name: &str) -> String {
+        output::printable(&self.dir.join(name).to_string_lossy())
+    }
+}
+
+fn check_ours(file: &Path, mark: &str) -> Result<()> {
     if file.try_exists()? {
         let mut start = Vec::new();
-        File::open(file)?.take(HEADER.len() as u64).read_to_end(&mut start)?;
-        ensure!(start == HEADER.as_bytes(), "it is not ours to replace; choose another --dir");
+        File::open(file)?.take(MARK_BYTES).read_to_end(&mut start)?;
+        let is_ours = match String::from_utf8_lossy(&start) {
+            start if mark == HEADER => start.starts_with(mark),
+            json => json.contains(mark),
+        };
+        ensure!(is_ours, "it is not ours to replace; choose another --dir");
     }
+    Ok(())
+}
+
+fn replace(dir: &Path, name: &str, text: &str) -> Result<()> {
     fs::create_dir_all(dir)?;
     let mut draft = tempfile::NamedTempFile::new_in(dir)?;
-    write!(draft, "{HEADER}{text}")?;
-    draft.persist(file).map_err(|failed| failed.error)?;
+    draft.write_all(text.as_bytes())?;
+    draft.persist(dir.join(name)).map_err(|failed| failed.error)?;
     Ok(())
 }
