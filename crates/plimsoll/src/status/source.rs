@@ -31,8 +31,11 @@ pub(crate) struct Source {
 impl Source {
     /// With no `namespace`, it reads them all.
     pub(crate) async fn find(client: Client, namespace: Option<&str>) -> Result<Self> {
-        let mut kinds = Vec::new();
+        let (mut kinds, mut forbidden) = (Vec::new(), Vec::new());
         for kind in Kind::ALL {
+            if forbidden.iter().any(|(head, _)| *head == kind.head()) {
+                continue;
+            }
             let resource = kind.resource();
             let api = match namespace.filter(|_| kind != Kind::ClusterOperator) {
                 Some(namespace) => Api::namespaced_with(client.clone(), namespace, &resource),
@@ -45,13 +48,17 @@ impl Source {
                 Err(kube::Error::Api(status))
                     if status.code == 403
                         && matches!(kind, Kind::Cluster | Kind::ClusterOperator) => {}
-                Err(kube::Error::Api(status))
-                    if status.code == 403 && kind == Kind::Kyma && !kinds.is_empty() =>
-                {
-                    break;
+                // One operator's users need no right to another's kinds.
+                Err(kube::Error::Api(status)) if status.code == 403 && kind == kind.head() => {
+                    forbidden.push((kind, kube::Error::Api(status)));
                 }
                 Err(error) => return Err(unreadable(kind, error)),
             }
+        }
+        if kinds.iter().all(|(kind, ..)| matches!(kind, Kind::Cluster | Kind::ClusterOperator))
+            && let Some((kind, error)) = forbidden.into_iter().next()
+        {
+            return Err(unreadable(kind, error));
         }
         if kinds.iter().all(|(kind, ..)| *kind == Kind::Cluster) {
             bail!(

@@ -212,3 +212,21 @@ fn a_manifest_is_shown_under_its_kyma_or_else_alone() {
     let selection: Selection = "manifests/prod-greeter".parse().unwrap();
     assert_eq!(selection.find(trees)[0].health.state, State::Degraded);
 }
+
+#[test]
+fn azure_machines_are_shown_under_their_cluster_even_beside_a_namesake() {
+    let trees = trees([
+        cluster("prod", "AzureCluster"),
+        cluster("unbuilt", "AzureCluster"),
+        object(AzureCluster, "prod", READY),
+        object(AzureMachine, "prod-0", &[("Degraded", "True", REFUSED)]).in_cluster("prod"),
+        object(OpenStackCluster, "prod", READY),
+    ]);
+    let roots: Vec<_> = trees.iter().map(|it| (it.kind, it.health.state)).collect();
+    let due =
+        [(Cluster, State::Degraded), (Cluster, State::NotReady), (OpenStackCluster, State::Ready)];
+    assert_eq!(roots, due);
+    assert!(trees[1].health.causes[0].message.contains("no AzureCluster named \"unbuilt\""));
+    let selection: Selection = "azureclusters/prod".parse().unwrap();
+    assert_eq!(selection.find(trees)[0].children[0].name, "prod-0");
+}

@@ -20,6 +20,8 @@ pub(crate) enum Kind {
     OpenStackCluster,
     OpenStackServer,
     OpenStackMachine,
+    AzureCluster,
+    AzureMachine,
     /// Only the one that the cloud-controller operator reports on.
     ClusterOperator,
     Kyma,
@@ -27,11 +29,13 @@ pub(crate) enum Kind {
 }
 
 impl Kind {
-    pub(super) const ALL: [Self; 7] = [
+    pub(super) const ALL: [Self; 9] = [
         Self::Cluster,
         Self::OpenStackCluster,
         Self::OpenStackMachine,
         Self::OpenStackServer,
+        Self::AzureCluster,
+        Self::AzureMachine,
         Self::ClusterOperator,
         Self::Kyma,
         Self::Manifest,
@@ -43,6 +47,8 @@ impl Kind {
             Self::OpenStackCluster => "OpenStackCluster",
             Self::OpenStackMachine => "OpenStackMachine",
             Self::OpenStackServer => "OpenStackServer",
+            Self::AzureCluster => "AzureCluster",
+            Self::AzureMachine => "AzureMachine",
             Self::ClusterOperator => "ClusterOperator",
             Self::Kyma => "Kyma",
             Self::Manifest => "Manifest",
@@ -55,9 +61,21 @@ impl Kind {
             Self::OpenStackCluster => "osc",
             Self::OpenStackMachine => "osm",
             Self::OpenStackServer => "oss",
+            Self::AzureCluster => "azurecluster",
+            Self::AzureMachine => "azuremachine",
             Self::ClusterOperator => "co",
             Self::Kyma => "kyma",
             Self::Manifest => "manifest",
+        }
+    }
+
+    /// The kind at the top of those that one operator serves.
+    pub(super) fn head(self) -> Self {
+        match self {
+            Self::OpenStackMachine | Self::OpenStackServer => Self::OpenStackCluster,
+            Self::AzureMachine => Self::AzureCluster,
+            Self::Manifest => Self::Kyma,
+            head => head,
         }
     }
 
@@ -77,6 +95,9 @@ impl Kind {
             Self::ClusterOperator => ("config.openshift.io", "v1"),
             Self::Kyma | Self::Manifest => ("operator.kyma-project.io", "v1beta2"),
             Self::OpenStackServer => ("infrastructure.cluster.x-k8s.io", "v1alpha1"),
+            Self::AzureCluster | Self::AzureMachine => {
+                ("infrastructure.cluster.x-k8s.io", "v1beta1")
+            }
             _ => ("infrastructure.cluster.x-k8s.io", "v1beta2"),
         }
     }
@@ -148,11 +169,11 @@ fn grow<'a>(
 fn heading(cluster: &DynamicObject, children: &[Node]) -> Health {
     let mut state = children.iter().map(Node::worst_state).max().unwrap_or(State::Ready);
     let mut causes = Vec::new();
-    if let Some(name) = infrastructure_name(cluster)
-        && children.iter().all(|child| child.kind != Kind::OpenStackCluster)
+    if let Some((kind, name)) = infrastructure(cluster)
+        && children.iter().all(|child| child.kind != kind)
     {
         state = State::NotReady;
-        let message = format!("infrastructure: there is no OpenStackCluster named {name:?}");
+        let message = format!("infrastructure: there is no {} named {name:?}", kind.name());
         causes.push(Cause { condition: "Ready", message });
     }
     if cluster.data["spec"]["paused"] == true {
@@ -163,9 +184,10 @@ fn heading(cluster: &DynamicObject, children: &[Node]) -> Health {
     Health { state, ready: None, causes, notes: Vec::new() }
 }
 
-fn infrastructure_name(cluster: &DynamicObject) -> Option<&str> {
+fn infrastructure(cluster: &DynamicObject) -> Option<(Kind, &str)> {
     let reference = &cluster.data["spec"]["infrastructureRef"];
-    reference["name"].as_str().filter(|_| reference["kind"] == Kind::OpenStackCluster.name())
+    let mut kinds = [Kind::OpenStackCluster, Kind::AzureCluster].into_iter();
+    kinds.find(|kind| reference["kind"] == kind.name()).zip(reference["name"].as_str())
 }
 
 /// Owners are matched by group and kind, never by version.
@@ -184,10 +206,10 @@ fn cluster_name(object: &DynamicObject) -> Option<&str> {
 /// Who belongs to whom. Each kind has parents of higher kinds only, so there is no cycle.
 struct Family<'a, 'b> {
     objects: &'b Objects<'a>,
-    /// From namespace and Cluster name to OpenStackCluster name.
-    infrastructure: BTreeMap<(&'a str, &'a str), &'a str>,
+    /// From a provider's kind of cluster and the name of a Cluster, to the name of the former.
+    infrastructure: BTreeMap<Key<'a>, &'a str>,
     /// The reverse.
-    clusters: BTreeMap<(&'a str, &'a str), &'a str>,
+    clusters: BTreeMap<Key<'a>, &'a str>,
 }
 
 impl<'a, 'b> Family<'a, 'b> {
@@ -197,13 +219,15 @@ impl<'a, 'b> Family<'a, 'b> {
         for (&(namespace, kind, name), object) in objects {
             // The reference exists before the owner does, and the owner where Clusters are unread.
             let pair = match kind {
-                Kind::Cluster => Some(name).zip(infrastructure_name(object)),
-                Kind::OpenStackCluster => cluster_name(object).zip(Some(name)),
+                Kind::Cluster => Some(name).zip(infrastructure(object)),
+                Kind::OpenStackCluster | Kind::AzureCluster => {
+                    cluster_name(object).zip(Some((kind, name)))
+                }
                 _ => None,
             };
-            if let Some((cluster, infrastructure)) = pair {
-                family.infrastructure.entry((namespace, cluster)).or_insert(infrastructure);
-                family.clusters.entry((namespace, infrastructure)).or_insert(cluster);
+            if let Some((cluster, (kind, name))) = pair {
+                family.infrastructure.entry((namespace, kind, cluster)).or_insert(name);
+                family.clusters.entry((namespace, kind, name)).or_insert(cluster);
             }
         }
         family
@@ -222,14 +246,14 @@ impl<'a, 'b> Family<'a, 'b> {
             Kind::Manifest => {
                 existing(Kind::Kyma, object.labels().get(KYMA_NAME).map(String::as_str))
             }
-            Kind::OpenStackCluster => {
-                existing(Kind::Cluster, self.clusters.get(&(namespace, name)).copied())
+            Kind::OpenStackCluster | Kind::AzureCluster => {
+                existing(Kind::Cluster, self.clusters.get(&(namespace, kind, name)).copied())
             }
-            Kind::OpenStackMachine => {
+            Kind::OpenStackMachine | Kind::AzureMachine => {
                 let cluster = cluster_name(object)?;
-                let infrastructure = self.infrastructure.get(&(namespace, cluster)).copied();
-                existing(Kind::OpenStackCluster, infrastructure)
-                    .or(existing(Kind::Cluster, Some(cluster)))
+                let infrastructure =
+                    self.infrastructure.get(&(namespace, kind.head(), cluster)).copied();
+                existing(kind.head(), infrastructure).or(existing(Kind::Cluster, Some(cluster)))
             }
             Kind::OpenStackServer => [Kind::OpenStackMachine, Kind::OpenStackCluster]
                 .into_iter()
