@@ -1,6 +1,7 @@
 //! The lab's integration tests, in one binary so that they share a control plane.
 #![cfg(test)]
 
+mod azure;
 mod cluster_api;
 mod control_plane;
 mod openstack_conformance;
