@@ -1,3 +1,5 @@
 //! The Azure provider.
 
 mod harness;
+mod subscription;
+mod templates;
