@@ -1,5 +1,6 @@
 //! `plimsoll demo`
 
+mod azure;
 mod cloud_controller;
 mod modules;
 mod screen;
@@ -60,6 +61,7 @@ impl Demo {
             Some(_) => Some(tour.run_a_module().await?),
             None => None,
         };
+        let _azure = tour.run_azure().await?;
         if self.exit {
             tour.delete().await?;
             return screen.heading("The tour went as described.");

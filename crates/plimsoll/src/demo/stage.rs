@@ -85,7 +85,21 @@ impl Stage {
     }
 
     pub(super) fn placement(&self) -> Result<Placement> {
-        placement(self.dir.path(), self.webhook_port)
+        self.placement_at(self.webhook_port)
+    }
+
+    pub(super) fn placement_at(&self, webhook_port: u16) -> Result<Placement> {
+        placement(self.dir.path(), webhook_port)
+    }
+
+    /// The command for a further operator that serves webhooks of its own.
+    pub(super) fn run_with_webhooks(
+        &self,
+        controllers: &str,
+        kubeconfig: &Path,
+        port: u16,
+    ) -> Result<Command> {
+        run_with_webhooks(self.dir.path(), controllers, kubeconfig, port)
     }
 
     /// The command for a further operator, which serves no webhooks.
@@ -101,13 +115,7 @@ impl Stage {
 
     /// Until then, the apiserver refuses the operator's kinds.
     pub(super) async fn operator_listens(&self) -> Result<()> {
-        let listens = async {
-            while TcpStream::connect((Ipv4Addr::LOCALHOST, self.webhook_port)).await.is_err() {
-                sleep(POLL).await;
-            }
-        };
-        let listened = timeout(PATIENCE, listens).await;
-        listened.map_err(|_| anyhow!("the operator's webhooks did not start in {PATIENCE:?}"))
+        listening(self.webhook_port).await
     }
 
     /// Returns only if the operator ends.
@@ -137,6 +145,17 @@ impl Stage {
         let lines: String = lines.map(|line| format!("  {}\n", printable(line))).collect();
         format!("The end of the operator's log:\n{lines}")
     }
+}
+
+/// Waits for an operator's webhooks.
+pub(super) async fn listening(port: u16) -> Result<()> {
+    let listens = async {
+        while TcpStream::connect((Ipv4Addr::LOCALHOST, port)).await.is_err() {
+            sleep(POLL).await;
+        }
+    };
+    let listened = timeout(PATIENCE, listens).await;
+    listened.map_err(|_| anyhow!("the operator's webhooks did not start in {PATIENCE:?}"))
 }
 
 /// Slow enough to watch, and quick enough to sit through.
@@ -187,11 +206,20 @@ async fn start_operator(dir: &Path, plane: &ControlPlane, webhook_port: u16) -> 
     plane.apply(&yaml).await?;
 
     let kubeconfig = plane.service_account_kubeconfig("capo-system", "capo-manager").await?;
-    let mut run = run(dir, "openstack", &kubeconfig)?;
-    run.args(["--webhook-host=127.0.0.1", &format!("--webhook-port={webhook_port}")])
-        .arg("--webhook-cert-dir")
-        .arg(certificates);
+    let mut run = run_with_webhooks(dir, "openstack", &kubeconfig, webhook_port)?;
     Tethered::spawn(&mut run).context("cannot start the operator")
+}
+
+fn run_with_webhooks(
+    dir: &Path,
+    controllers: &str,
+    kubeconfig: &Path,
+    port: u16,
+) -> Result<Command> {
+    let mut run = run(dir, controllers, kubeconfig)?;
+    run.args(["--webhook-host=127.0.0.1", &format!("--webhook-port={port}"), "--webhook-cert-dir"]);
+    run.arg(dir.join(CERTIFICATES));
+    Ok(run)
 }
 
 fn authority(dir: &Path) -> PathBuf {

@@ -12,6 +12,7 @@ use serde_json::{Value, json};
 use tokio::time::timeout;
 
 use super::{
+    azure::Azure,
     cloud_controller::CloudController,
     modules::Modules,
     screen::Screen,
@@ -148,6 +149,10 @@ impl<'a> Tour<'a> {
         let claim = format!("The bastion is now an {FLAVOR}, and no floating IP has changed.");
         self.check(&claim, seen, (vec![FLAVOR], addresses))?;
         self.check("No machine was replaced.", &running.machine_ids, &built.machine_ids)
+    }
+
+    pub(super) async fn run_azure(&mut self) -> Result<Azure<'a>> {
+        Azure::tour(self.stage, self.screen).await
     }
 
     pub(super) async fn run_a_cloud_controller(&mut self) -> Result<Option<CloudController<'a>>> {

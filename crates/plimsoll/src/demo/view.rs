@@ -50,7 +50,8 @@ impl Scene {
         let state = |node: &Node| {
             (printable(&format!("{}/{}", node.kind.name(), node.name)), node.health.state)
         };
-        nodes.into_iter().flatten().map(state).collect()
+        let azure = [Kind::AzureCluster, Kind::AzureMachine].map(|kind| self.all(kind));
+        nodes.into_iter().chain(azure).flatten().map(state).collect()
     }
 }
 

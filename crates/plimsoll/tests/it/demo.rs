@@ -58,6 +58,11 @@ async fn the_tour_goes_as_described_and_leaves_nothing() {
         "not valid YAML at line",
         "The pod of 1.0.0 was left running.",
         "Nothing of the module is left.",
+        "Both clusters are ready.",
+        "VNetReady                   True     -",
+        "That cluster is not ready, and says why.",
+        "It recovered by itself.",
+        "it was never written to.",
         "holds nothing that it did not hold before",
         "The tour went as described.",
     ] {
