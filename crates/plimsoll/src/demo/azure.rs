@@ -94,7 +94,7 @@ impl<'a> Azure<'a> {
         let row = |cells: [&str; 3]| format!("{:28}{:9}{}", cells[0], cells[1], cells[2]);
         screen.plain(&format!("\n{}", row(["", CLUSTERS[0], CLUSTERS[1]])))?;
         for condition in managed.union(&brought) {
-            let cell = |of: &BTreeSet<_>| if of.contains(condition) { "True" } else { "-" };
+            let cell = |of: &BTreeSet<String>| if of.contains(condition) { "True" } else { "-" };
             screen.plain(&row([condition, cell(&managed), cell(&brought)]))?;
         }
         screen.plain("")?;

@@ -101,5 +101,5 @@ async fn throttling_follows_the_buckets_or_an_order() {
     azure.cloud.throttle_for(Duration::from_secs(600));
     let refused = azure.get(&absent).await;
     assert_eq!(refused.outcome(), (429, "SubscriptionRequestsThrottled"));
-    assert!((500..=600).contains(&refused.header("retry-after").unwrap().parse().unwrap()));
+    assert!((500..=600).contains(&refused.header("retry-after").unwrap().parse::<u32>().unwrap()));
 }

@@ -254,6 +254,8 @@ async fn a_body_of_the_wrong_shape_is_taken_or_refused_without_a_trace() {
                 *body.pointer_mut(&pointer).unwrap() = wrong;
                 if azure.cloud.put(&id, body).is_ok() {
                     azure.cloud.delete(&id).unwrap();
+                    let disks = azure.cloud.inventory();
+                    disks.difference(&before).for_each(|disk| azure.cloud.delete(disk).unwrap());
                 } else {
                     assert_eq!(azure.cloud.inventory(), before, "{pointer}");
                     refusals += 1;
