@@ -23,7 +23,7 @@ mod openstack;
 mod operator;
 mod plane;
 mod provider;
-mod tests;
+pub(crate) mod tests;
 mod wait;
 pub(crate) mod witness;
 pub(crate) mod world;

@@ -4,12 +4,12 @@ use kube::api::Patch;
 use plimsoll_lab::openstack::Service;
 use serde_json::{Value, json};
 
-use super::{Kind, World};
+use super::{Provider, World, world};
 
 /// Plays an operator that writes `status`, and ends the test at once.
-async fn end_with_status(world: World, status: Value) {
+pub(crate) async fn end_with_status<P: Provider>(world: world::World<P>, status: Value) {
     let spec = json!({"spec": world.cluster_spec(json!({}))});
-    let cluster = world.apply(Kind::OpenStackCluster, "demo", spec).await;
+    let cluster = world.apply(P::KINDS[0], "demo", spec).await;
     let patch = Patch::Merge(json!({"status": status}));
     cluster.api.patch_status("demo", &Default::default(), &patch).await.unwrap();
 }

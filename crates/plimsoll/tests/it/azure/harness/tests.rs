@@ -2,21 +2,13 @@
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use kube::api::Patch;
 use plimsoll_lab::azure::{Probe, resource_id};
 use plimsoll_lab::upstream;
-use serde_json::{Value, json};
+use serde_json::json;
 
-use super::{Cloud, Kind, Target, World, merged, schemas};
+use super::{Cloud, Target, World, merged, schemas};
 use crate::harness::Provider;
-
-/// Plays an operator that writes `status`, and ends the test at once.
-async fn end_with_status(world: World, status: Value) {
-    let spec = json!({"spec": world.cluster_spec(json!({}))});
-    let cluster = world.apply(Kind::AzureCluster, "demo", spec).await;
-    let patch = Patch::Merge(json!({"status": status}));
-    cluster.api.patch_status("demo", &Default::default(), &patch).await.unwrap();
-}
+use crate::harness::tests::end_with_status;
 
 #[tokio::test]
 #[should_panic(expected = "rule 2: Ready lacks the latch")]
