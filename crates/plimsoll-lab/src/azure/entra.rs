@@ -1,7 +1,6 @@
 //! Entra ID: applications, their credentials, and the tokens that they get.
 
 use std::collections::HashMap;
-use std::time::Instant;
 
 use serde_json::json;
 
@@ -34,8 +33,8 @@ pub(super) struct Directory {
     applications: HashMap<String, Application>,
     /// Each token's client, and whether it has expired.
     pub tokens: HashMap<String, (String, bool)>,
-    /// When each principal was made.
-    pub principals: HashMap<String, Instant>,
+    /// Each principal, and whether the whole directory has heard of it yet.
+    pub principals: HashMap<String, bool>,
 }
 
 impl Directory {

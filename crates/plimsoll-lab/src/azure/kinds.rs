@@ -3,6 +3,7 @@
 use serde_json::Value;
 
 use super::cloud::Cloud;
+use super::json::Json;
 use super::store::Resource;
 use super::wire::Result;
 use super::{compute, network, private, roles};
@@ -176,7 +177,7 @@ pub(super) static KINDS: &[Kind] = &[
     },
     Kind {
         name: PUBLIC_IP,
-        defaults: r#"{"sku": {"name": "Standard", "tier": "Regional"}, "properties": {
+        defaults: r#"{"sku": {"name": "Basic", "tier": "Regional"}, "properties": {
             "publicIPAddressVersion": "IPv4", "publicIPAllocationMethod": "Dynamic",
             "idleTimeoutInMinutes": 4, "ipTags": []}}"#,
         in_use: (400, "PublicIPAddressCannotBeDeleted"),
@@ -240,7 +241,14 @@ pub(super) static KINDS: &[Kind] = &[
         prepare: network::bastion,
         ..NETWORK
     },
-    Kind { name: BASTION_IP, defaults: DYNAMIC, ..LISTED_ONLY },
+    Kind {
+        name: BASTION_IP,
+        defaults: DYNAMIC,
+        show: |_, _, view| {
+            view.set("type", "Microsoft.Network/bastionHosts/bastionHostIpConfigurations")
+        },
+        ..LISTED_ONLY
+    },
     Kind {
         name: ENDPOINT,
         defaults: r#"{"properties": {"privateLinkServiceConnections": [],

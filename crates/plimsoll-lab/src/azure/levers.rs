@@ -58,9 +58,11 @@ impl Simulator {
         all.map(|resource| resource.id.key.clone()).collect()
     }
 
-    /// Ends every running operation now, but for those that a fault holds.
+    /// Ends every running operation now, but for those that a fault holds, and makes every new
+    /// principal known.
     pub fn finish_operations(&self) {
         let mut cloud = self.shared.cloud();
+        cloud.directory.principals.values_mut().for_each(|is_known| *is_known = true);
         for name in Vec::from_iter(cloud.operations.keys().cloned()) {
             operations::finish(&mut cloud, name);
         }

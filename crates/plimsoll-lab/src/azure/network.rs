@@ -191,7 +191,9 @@ pub(super) fn public_ip(cloud: &mut Cloud, new: &mut Resource, _: Option<&Resour
         );
     }
     let is_v6 = new.body.text("properties.publicIPAddressVersion") == "IPv6";
-    new.body.set("properties.ipAddress", addresses::public(new.order, is_v6).to_string());
+    new.body.unset("properties.ipAddress");
+    let address = is_static.then(|| addresses::public(new.order, is_v6).to_string());
+    new.body.offer("properties.ipAddress", address);
 
     let label = new.body.text("properties.dnsSettings.domainNameLabel").to_owned();
     if label.is_empty() {

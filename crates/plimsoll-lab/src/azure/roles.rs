@@ -1,7 +1,5 @@
 //! Managed identities and role assignments. An assignment grants nothing here.
 
-use std::time::Instant;
-
 use serde_json::{Value, json};
 
 use super::TENANT;
@@ -12,6 +10,7 @@ use super::kinds::{IDENTITY, ROLE_ASSIGNMENT};
 use super::listing::quoted;
 use super::store::Resource;
 use super::wire::{Result, refuse};
+use crate::serving::Simulated;
 
 const PRINCIPAL: &str = "properties.principalId";
 const ROLE: &str = "properties.roleDefinitionId";
@@ -19,7 +18,11 @@ const ROLE: &str = "properties.roleDefinitionId";
 /// The principal that the old version has at `path`, else a new one.
 fn principal(cloud: &mut Cloud, old: Option<&Resource>, path: &str) -> String {
     let id = old.and_then(|old| old.body.at(path).as_str()).map_or_else(guid, String::from);
-    cloud.directory.principals.entry(id.clone()).or_insert_with(Instant::now);
+    cloud.directory.principals.entry(id.clone()).or_default();
+    let key = id.clone();
+    cloud.after(cloud.options.principal_delay, move |cloud| {
+        cloud.directory.principals.entry(key).and_modify(|is_known| *is_known = true);
+    });
     id
 }
 
@@ -114,8 +117,7 @@ pub(super) fn assignment(
         );
     }
     let is_typed = !new.body.text("properties.principalType").is_empty();
-    let made = cloud.directory.principals.get(&principal);
-    if made.is_none_or(|made| !is_typed && made.elapsed() < cloud.options.principal_delay) {
+    if cloud.directory.principals.get(&principal).is_none_or(|is_known| !is_known && !is_typed) {
         refuse!(400, PrincipalNotFound, "Principal {principal} does not exist in the directory.");
     }
     let scope = new.id.parent.as_ref().map(|scope| scope.text.clone()).unwrap_or_default();

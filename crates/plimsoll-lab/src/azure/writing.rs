@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::cloud::Cloud;
 use super::id::Id;
 use super::json::{Json, guid};
-use super::kinds::{GROUP, PEERING, Place, ROLE_ASSIGNMENT, SUBNET, Style, VM};
+use super::kinds::{GROUP, IDENTITY, PEERING, Place, ROLE_ASSIGNMENT, SUBNET, Style, VM};
 use super::operations::{self, Work};
 use super::store::{Resource, SUCCEEDED};
 use super::wire::{Refusal, Reply, Request, Result, refuse};
@@ -51,7 +51,11 @@ pub(super) fn put(cloud: &mut Cloud, request: &Request, id: &Id, body: Value) ->
     let (style, created) = (id.kind.style, before.is_none());
     let idle = !changed && before == Some(SUCCEEDED);
     let work = Work::Write { created, idle };
-    let headers = operations::start(cloud, request, id, work, keys);
+    let mut headers = operations::start(cloud, request, id, work, keys);
+    if created && id.is(IDENTITY) {
+        // It is no operation's, and a client must not poll it.
+        headers.push(("location".into(), id.text.clone()));
+    }
     let status = match style {
         Style::Disk | Style::Dns => 202,
         _ if !created => 200,

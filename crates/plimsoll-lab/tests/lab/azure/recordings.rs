@@ -178,9 +178,11 @@ impl Findings {
         if recorded != simulated {
             self.departures.insert(format!("{place}: {simulated}, not {recorded}"));
         }
+        // The first answer about a disk has no type.
+        let root = type_of(&ours.body).unwrap_or("reply");
         let [recorded, simulated] = [theirs, ours].map(|answer| {
             let mut found = BTreeSet::new();
-            fields("reply", &answer.body, &mut found);
+            fields(root, &answer.body, &mut found);
             found
         });
         if theirs.status == ours.status {
@@ -198,6 +200,12 @@ impl Findings {
     }
 }
 
+/// Without its namespace.
+fn type_of(resource: &Value) -> Option<&str> {
+    resource["id"].as_str()?;
+    Some(resource["type"].as_str()?.split_once('/')?.1)
+}
+
 /// Each field as `<type>.<path> <JSON type>`. A resource inside another starts a path of its own.
 fn fields(path: &str, value: &Value, found: &mut BTreeSet<String>) {
     let kind = match value {
@@ -212,8 +220,7 @@ fn fields(path: &str, value: &Value, found: &mut BTreeSet<String>) {
         found.insert(format!("{path} {kind}"));
     }
     for entry in value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice) {
-        let id = entry["id"].as_str().filter(|_| entry["type"].is_string());
-        let own = id.and_then(|_| entry["type"].as_str()?.split_once('/')).map(|(_, it)| it);
+        let own = type_of(entry);
         for (name, field) in entry.as_object().into_iter().flatten() {
             fields(&format!("{}.{name}", own.unwrap_or(path)), field, found);
         }
