@@ -60,7 +60,7 @@ impl<'a> Azure<'a> {
 
         let (operator, port) = (plimsoll_azure::operator(Default::default())?, free_port()?);
         let yaml = to_yaml(manifests::objects(&operator, &stage.placement_at(port)?))?;
-        apply(stage, screen, "azure-manifests.yaml", &yaml).await?;
+        stage.apply(screen, "azure-manifests.yaml", &yaml).await?;
         let account = stage.plane.service_account_kubeconfig("capz-system", "capz-manager").await?;
         let mut run = stage.run_with_webhooks("azure", &account, port)?;
         run.arg(format!("--azure-resource-manager-endpoint={}", cloud.url()))
@@ -81,7 +81,7 @@ impl<'a> Azure<'a> {
             .replace("$CLIENT", &login.client_id)
             .replace("$SECRET", &login.client_secret)
             .replace("$SUBSCRIPTION", &login.subscription_id);
-        apply(self.stage, screen, "azure.yaml", &yaml).await?;
+        self.stage.apply(screen, "azure.yaml", &yaml).await?;
         screen.say("The stand-in makes a control plane machine for each, from the template.")?;
         for cluster in CLUSTERS {
             let machine = NewMachine::from_template(cluster, "AzureMachineTemplate", "small");
@@ -168,10 +168,4 @@ fn start_cloud() -> Result<Simulator> {
     let network = json!({ "location": LOCATION, "properties": properties });
     cloud.put(&resource_id(NETWORK_GROUP, NETWORK), network)?;
     Ok(cloud)
-}
-
-async fn apply(stage: &Stage, screen: &mut Screen, file: &str, yaml: &str) -> Result<()> {
-    fs::write(stage.file(file), yaml).with_context(|| format!("cannot write {file}"))?;
-    screen.command(&format!("kubectl apply --server-side -f {file}"))?;
-    stage.plane.apply(yaml).await
 }

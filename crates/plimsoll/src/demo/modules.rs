@@ -152,8 +152,5 @@ async fn apply(
     file: &str,
     objects: impl IntoIterator<Item = Value>,
 ) -> Result<()> {
-    let yaml = to_yaml(objects)?;
-    fs::write(stage.file(file), &yaml).with_context(|| format!("cannot write {file}"))?;
-    screen.command(&format!("kubectl apply --server-side -f {file}"))?;
-    stage.plane.apply(&yaml).await
+    stage.apply(screen, file, &to_yaml(objects)?).await
 }

@@ -79,6 +79,13 @@ impl Stage {
         self.dir.path().join(name)
     }
 
+    /// Applies `yaml`, and leaves it in the demo's folder as `file`.
+    pub(super) async fn apply(&self, screen: &mut Screen, file: &str, yaml: &str) -> Result<()> {
+        fs::write(self.file(file), yaml).with_context(|| format!("cannot write {file}"))?;
+        screen.command(&format!("kubectl apply --server-side -f {file}"))?;
+        self.plane.apply(yaml).await
+    }
+
     /// The certificate of the demo's own authority.
     pub(super) fn authority(&self) -> PathBuf {
         authority(self.dir.path())
