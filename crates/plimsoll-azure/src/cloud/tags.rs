@@ -44,6 +44,11 @@ impl Owner {
             && rest.is_some_and(|it| it.is_empty() || it.starts_with('/'))
     }
 
+    /// Whether it belongs to a cluster of the same name in another namespace.
+    pub(crate) fn has_namesake_for(&self, found: &Found) -> bool {
+        found.tag(&self.tag) == Some("owned") && self.has_rival_for(found)
+    }
+
     /// Whether it bears the mark of another cluster or machine.
     pub(crate) fn has_rival_for(&self, found: &Found) -> bool {
         found.tag(MARK).is_some_and(|mark| mark != self.mark)

@@ -6,7 +6,7 @@ use plimsoll_kube::Events;
 use super::layout::{self, Survey};
 use super::parts::{GROUPS, VNET};
 use super::plan::Plan;
-use crate::client::Id;
+use crate::client::{Id, reason};
 use crate::cloud::{Arm, Found, Node, Reader};
 use crate::resources::cluster::Site;
 
@@ -20,18 +20,18 @@ pub(super) async fn run(
     pass: &mut Pass,
 ) {
     let reader = &cloud.reader;
-    let owns_vnet = match owns_vnet(site, reader).await {
-        Ok(owns) => owns,
+    let survey = match survey(site, reader).await {
+        Ok(survey) => survey,
         Err(failure) => return pass.report(VNET.without_condition(), failure),
     };
     let (home, of_vnet) = (site.home(), site.vnet().parent().clone());
     // Resources in two groups of ours use each other, so neither group can go first.
-    let is_split = owns_vnet && of_vnet != home;
+    let is_split = survey.owns_vnet && of_vnet != home;
     // If the group cannot be looked into, its pieces can still go.
     let at_once = !is_split && matches!(fate(site, reader, &home, contested).await, Ok(Fate::Goes));
 
     let mut plan = Plan::new(site, Intent::Delete, at_once.then(|| home.clone()));
-    layout::add_resources(&mut plan, &Survey { owns_vnet, ..Survey::default() });
+    layout::add_resources(&mut plan, &survey);
     plan.run(cloud, pass, |_| false).await;
     if !pass.is_done() {
         return pass.report(GROUPS.without_condition(), Outcome::Blocked);
@@ -57,19 +57,22 @@ pub(super) async fn run(
 }
 
 /// The user's network is not even read. One of ours that has gone may have left things behind.
-async fn owns_vnet(site: &Site, reader: &Reader) -> Result<bool, Failure> {
+async fn survey(site: &Site, reader: &Reader) -> Result<Survey, Failure> {
     let vnet = &site.network().vnet;
     if vnet.name.is_empty() || vnet.is_recorded_as_brought(site.object.cluster_name()) {
-        return Ok(false);
+        return Ok(Survey::default());
     }
     match reader.find(&site.vnet()).await {
         // We never saw it, so we made nothing in it: a lack of rights must not hold the deletion.
-        Err(failure)
-            if vnet.id.is_empty() && failure.why().reason() == crate::client::reason::FORBIDDEN =>
-        {
-            Ok(false)
+        Err(failure) if vnet.id.is_empty() && failure.why().reason() == reason::FORBIDDEN => {
+            Ok(Survey::default())
         }
-        found => Ok(found?.is_none_or(|found| site.owner.owns(&found))),
+        Err(failure) => Err(failure),
+        Ok(found) => Ok(Survey {
+            owns_vnet: found.as_ref().is_none_or(|found| site.owner.owns(found)),
+            is_usurped: found.is_some_and(|found| site.owner.has_namesake_for(&found)),
+            ..Survey::default()
+        }),
     }
 }
 

@@ -18,6 +18,8 @@ use crate::resources::cluster::{Site, Topic, dns, load_balancer, network, securi
 #[derive(Default)]
 pub(super) struct Survey {
     pub owns_vnet: bool,
+    /// The network is a namesake's, and so are the peerings that have our names.
+    pub is_usurped: bool,
     /// The user's own NAT gateways, which need no address of ours.
     pub brought_gateways: Vec<Id>,
     /// Peerings that have to go before they can be made again.
@@ -39,7 +41,9 @@ pub(super) fn add_resources(plan: &mut Plan, survey: &Survey) {
     plan.add(VNET, vnet, &[]);
     add_addresses(plan, survey);
     add_subnets(plan, survey);
-    add_peerings(plan, survey);
+    if !survey.is_usurped {
+        add_peerings(plan, survey);
+    }
 
     for (balancer, role) in load_balancer::wanted(site) {
         let needs: Vec<_> =

@@ -204,7 +204,8 @@ async fn converge(
     let cloud = &access.cloud;
     let zones = find_zones(cx, site, access).await;
     let survey = survey::take(site, &cloud.reader, &mut cx.pass).await;
-    let survey = cx.require(VNET.without_condition(), survey)?;
+    let is_ours = site.network().vnet.is_recorded_as_owned(site.object.cluster_name());
+    let survey = cx.require(if is_ours { VNET } else { VNET.without_condition() }, survey)?;
     // An address is made in all zones, and can never be moved.
     zones.or_else(|stopped| if cx.status.ready { Ok(()) } else { Err(stopped) })?;
     if survey.owns_vnet {

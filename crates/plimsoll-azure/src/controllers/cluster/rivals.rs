@@ -164,3 +164,65 @@ pub(super) fn unmarked_namesake(all: &[Arc<AzureCluster>], cluster: &AzureCluste
     });
     namesake.map(|other| Key::of(other.meta()))
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+    use crate::admission::tests::{CLUSTER, created};
+
+    fn cluster(namespace: &str, patch: &str) -> AzureCluster {
+        let mut cluster: AzureCluster = serde_json::from_value(created(CLUSTER, patch)).unwrap();
+        cluster.metadata.namespace = Some(namespace.into());
+        cluster.metadata.uid = Some(namespace.into());
+        cluster
+    }
+
+    #[test]
+    fn only_an_object_that_may_write_what_is_ours_is_an_obstacle() {
+        let owner = json!([{"apiVersion": "infrastructure.cluster.x-k8s.io/v1beta1", "kind": "AzureCluster", "name": "demo", "uid": "a"}]);
+        let tagged = |group: &str| {
+            let id = format!("/subscriptions/s/resourceGroups/{group}");
+            json!({"id": id, "tags": {names::owned_tag("demo"): "owned"}})
+        };
+        for (namespace, owners, policy, status, expected) in [
+            ("a", &owner, None, Value::Null, true),
+            ("a", &owner, Some("detach-on-delete"), Value::Null, true),
+            ("a", &owner, Some("skip"), tagged("demo"), false),
+            ("b", &owner, None, Value::Null, false),
+            ("b", &Value::Null, None, tagged("DEMO"), true),
+            ("b", &Value::Null, None, tagged("other"), false),
+            ("a", &Value::Null, None, json!({"id": "/subscriptions/s/resourceGroups/demo"}), false),
+        ] {
+            let annotations = policy.map(|policy| json!({POLICY: policy}));
+            let metadata = json!({"name": "x", "namespace": namespace, "ownerReferences": owners, "annotations": annotations});
+            let object = json!({"metadata": metadata, "status": status});
+            let manager =
+                Manager::of("ResourceGroup", &serde_json::from_value(object.clone()).unwrap());
+            assert_eq!(
+                manager.is_some_and(|it| it.manages(&cluster("a", ""))),
+                expected,
+                "{object}"
+            );
+        }
+    }
+
+    #[test]
+    fn p_11_a_namesake_counts_if_capz_built_it_in_the_same_group() {
+        let finalizer = "azurecluster.infrastructure.cluster.x-k8s.io";
+        for (patch, is_capzs, expected) in
+            [("", true, true), ("", false, false), ("resourceGroup: other", true, false)]
+        {
+            let (ours, mut other) = (cluster("a", ""), cluster("b", patch));
+            other.finalizers_mut().push(finalizer.into());
+            if !is_capzs {
+                other
+                    .annotations_mut()
+                    .insert(Record::ANNOTATION.into(), Record::default().encode());
+            }
+            let all = [ours.clone(), other].map(Arc::new);
+            assert_eq!(unmarked_namesake(&all, &ours).is_some(), expected, "{patch}");
+        }
+    }
+}

@@ -7,7 +7,6 @@ use plimsoll_core::{Failure, Impact, Pass, Wait};
 use super::layout::{self, Survey};
 use super::parts::PEERINGS;
 use super::plan::is_brought;
-use crate::api::names;
 use crate::client::{RECHECK, kind};
 use crate::cloud::{Node, Reader};
 use crate::resources::cluster::{Site, network};
@@ -55,7 +54,7 @@ async fn owns_vnet(site: &Site, reader: &Reader) -> Result<bool, Failure> {
         None if vnet.is_recorded_as_brought(cluster) => borrowed.converge(None).map(|_| false),
         None => Ok(true),
         Some(found) if site.owner.owns(&found) => Ok(true),
-        Some(found) if found.tag(&names::owned_tag(cluster)) == Some("owned") => {
+        Some(found) if site.owner.has_namesake_for(&found) => {
             let message = format!(
                 "{} belongs to a cluster of the same name in another namespace",
                 found.id.label()

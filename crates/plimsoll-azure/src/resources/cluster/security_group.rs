@@ -91,3 +91,26 @@ pub(crate) fn open_control_plane(spec: &mut AzureClusterSpec, api_port: u16) {
         home.into_iter().for_each(|home| home.security_group.security_rules.push(rule.clone()));
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::admission::tests::{CLUSTER, created};
+
+    #[test]
+    fn the_default_rules_give_way_to_the_users() {
+        let cluster = created(
+            CLUSTER,
+            "networkSpec: {subnets: [{role: cluster, securityGroup: {securityRules: [
+               {name: office, protocol: Tcp, priority: 2201, destinationPorts: '22'}]}}]}",
+        );
+        let mut spec: AzureClusterSpec = serde_json::from_value(cluster["spec"].clone()).unwrap();
+        open_control_plane(&mut spec, 8443);
+        open_control_plane(&mut spec, 8443);
+        let rules = spec.network_spec.subnets[0].security_group.security_rules.iter();
+        let rules: Vec<_> = rules
+            .map(|it| format!("{} {} {}", it.name, it.priority, it.destination_ports))
+            .collect();
+        assert_eq!(rules, ["office 2201 22", "allow_apiserver 2202 8443"]);
+    }
+}

@@ -1,5 +1,6 @@
 //! The Azure provider.
 
+mod cluster;
 mod harness;
 mod subscription;
 mod templates;
