@@ -51,6 +51,8 @@ pub(crate) fn nat_gateway<'a>(site: &'a Site, gateway: &'a NatGateway) -> Node<'
             addresses.retain(|it| !earlier.iter().any(|name| covers(it, &address(name))));
             addresses.push(ours);
             set(found, "publicIpAddresses", addresses.into());
+            // Azure answers with a tier that its own schema does not allow in a request.
+            found.get_mut("sku").and_then(Value::as_object_mut).map(|sku| sku.remove("tier"));
         }
         Ok(())
     };

@@ -85,6 +85,11 @@ fn definition(file: &Value, type_name: &str) -> Option<Value> {
         root["properties"]["properties"] =
             json!({"$ref": "#/definitions/VirtualMachineExtensionProperties"});
     }
+    if type_name.ends_with("/tags") {
+        // The original gives the map and the object around it one name, and has lost the object.
+        let tags = json!({"tags": {"$ref": "#/definitions/Tags"}});
+        root["properties"]["properties"] = json!({"properties": tags, "required": ["tags"]});
+    }
     // A request has these in its URL, or needs none.
     let optional = ["name", "type", "apiVersion", "properties"];
     root["required"].as_array_mut()?.retain(|field| !optional.iter().any(|it| field == it));
