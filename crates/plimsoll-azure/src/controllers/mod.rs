@@ -1,18 +1,23 @@
 //! The controllers of clusters, machines and machine templates.
 
 mod access;
+mod cloud_config;
 mod cluster;
 mod dialect;
 mod holds;
 mod identity;
+mod machine;
+mod template;
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use k8s_openapi::api::core::v1::Namespace;
-use plimsoll_core::Part;
-use plimsoll_kube::cluster_api::{CLUSTER_NAME_LABEL, Core};
-use plimsoll_kube::{Cache, Error, Runtime, Secrets};
+use kube::Resource;
+use kube::api::ObjectMeta;
+use plimsoll_core::{Failure, Part};
+use plimsoll_kube::cluster_api::{CLUSTER_NAME_LABEL, Cluster, Core};
+use plimsoll_kube::{Cache, Error, Inputs, Key, Runtime, Secrets, drive};
 
 use crate::api::{AzureCluster, AzureClusterIdentity, AzureMachine, AzureMachineTemplate};
 use crate::client::Sessions;
@@ -50,9 +55,25 @@ struct Shared {
     holding: tokio::sync::Mutex<()>,
 }
 
+type ClusterPair = (Arc<Cluster>, Arc<AzureCluster>);
+
 impl Shared {
     fn sync_period(&self) -> Duration {
         self.runtime.settings.sync_period
+    }
+
+    /// The Cluster of this name in the namespace of `meta`, and its AzureCluster.
+    fn cluster_named(
+        &self,
+        inputs: &Inputs,
+        meta: &ObjectMeta,
+        name: &str,
+    ) -> Result<Option<ClusterPair>, Failure> {
+        let owner = self.core.clusters.get(inputs, &Key::beside(meta, name))?;
+        match owner.as_ref().and_then(|it| it.infrastructure(&AzureCluster::kind(&()))) {
+            Some(key) => Ok(owner.zip(self.clusters.get(inputs, &key)?)),
+            None => Ok(None),
+        }
     }
 
     /// Acting on half-filled caches would take what is not listed yet for absent.
@@ -116,7 +137,10 @@ pub(crate) async fn run(runtime: Runtime, sessions: Sessions, config: Config) ->
 }
 
 async fn control(shared: &Arc<Shared>) {
-    let (runtime, config) = (&shared.runtime, &shared.config);
-    let clusters = cluster::Clusters::new(shared);
-    plimsoll_kube::drive(runtime, &shared.clusters, clusters, config.cluster_concurrency).await;
+    let (runtime, config, share) = (&shared.runtime, &shared.config, || Arc::clone(shared));
+    tokio::join!(
+        drive(runtime, &shared.clusters, cluster::Clusters::new(shared), config.cluster_concurrency),
+        drive(runtime, &shared.machines, machine::Machines(share()), config.machine_concurrency),
+        drive(runtime, &shared.templates, template::Templates(share()), config.machine_concurrency),
+    );
 }

@@ -40,7 +40,8 @@ impl Reconciler for Templates {
             Outcome::Failed(failure) => Some(failure.why()),
             _ => None,
         });
-        let earlier = std::mem::replace(&mut cx.scratch.announced, problem.map(|why| why.message().into()));
+        let earlier =
+            std::mem::replace(&mut cx.scratch.announced, problem.map(|why| why.message().into()));
         if let Some(why) = problem.filter(|_| earlier != cx.scratch.announced) {
             cx.events.warning(why.reason(), why.message());
         }
@@ -61,14 +62,21 @@ impl Reconciler for Templates {
 impl Templates {
     async fn keep(&self, cx: &mut Context<Self>) -> Result<(), Failure> {
         let (shared, object) = (&*self.0, Arc::clone(&cx.object));
-        let (spec, name) = (&object.spec.template.spec, cluster_name(object.meta()).unwrap_or_default());
-        let Some((_, cluster)) = shared.cluster_named(&cx.inputs, object.meta(), name)? else { return Ok(()) };
+        let (spec, name) =
+            (&object.spec.template.spec, cluster_name(object.meta()).unwrap_or_default());
+        let Some((_, cluster)) = shared.cluster_named(&cx.inputs, object.meta(), name)? else {
+            return Ok(());
+        };
         let access = Access::prepare(shared, cx, &cluster, &[]).await?;
         let kept = cloud_config::keep(shared, cx, &access, &cluster, spec).await;
         cx.pass.report(CLOUD_CONFIG, kept);
         // A template's size never changes, and neither does a size.
         if cx.status.capacity.is_empty() || cx.status.node_info.is_none() {
-            let size = access.cloud.reader.size(&access.subscription, &cluster.spec.location, &spec.vm_size).await;
+            let size = access
+                .cloud
+                .reader
+                .size(&access.subscription, &cluster.spec.location, &spec.vm_size)
+                .await;
             let described = size.map(|size| cx.status = describe(&size, spec.os_disk.is_windows()));
             cx.pass.report(CAPACITY, described);
         }
@@ -82,7 +90,9 @@ fn describe(size: &Sku, is_windows: bool) -> AzureMachineTemplateStatus {
         false => format!("{}Mi", (gib * 1024.0).floor()),
     });
     let capacity = [("cpu", size.capability("vCPUs").map(String::from)), ("memory", memory)];
-    let capacity = capacity.into_iter().filter_map(|(name, it)| Some((name.into(), Quantity(IntOrString::String(it?)))));
+    let capacity = capacity
+        .into_iter()
+        .filter_map(|(name, it)| Some((name.into(), Quantity(IntOrString::String(it?)))));
     let node_info = NodeInfo {
         architecture: if size.is_arm() { "arm64" } else { "amd64" }.into(),
         operating_system: if is_windows { "windows" } else { "linux" }.into(),

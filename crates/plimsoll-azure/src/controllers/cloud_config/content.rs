@@ -3,7 +3,9 @@
 use azure_core::credentials::Secret;
 use serde_json::{Value, json};
 
-use crate::api::{AzureClusterSpec, CloudProviderConfigOverrides, Quantity, RateLimitConfig, non_empty};
+use crate::api::{
+    AzureClusterSpec, CloudProviderConfigOverrides, Quantity, RateLimitConfig, non_empty,
+};
 use crate::cloud::pruned;
 
 pub(super) enum Login {
@@ -13,7 +15,13 @@ pub(super) enum Login {
     Managed(Option<String>),
 }
 
-pub(super) fn of(cluster: &AzureClusterSpec, tenant: &str, subscription: &str, login: &Login, has_pools: bool) -> Value {
+pub(super) fn of(
+    cluster: &AzureClusterSpec,
+    tenant: &str,
+    subscription: &str,
+    login: &Login,
+    has_pools: bool,
+) -> Value {
     let network = &cluster.network_spec;
     let subnet = network.node_subnets().next().cloned().unwrap_or_default();
     let mut config = json!({
@@ -39,7 +47,9 @@ pub(super) fn of(cluster: &AzureClusterSpec, tenant: &str, subscription: &str, l
         "useManagedIdentityExtension": matches!(login, Login::Managed(_)),
     });
     match login {
-        Login::Cluster { client, secret } => extend(&mut config, json!({"aadClientId": client, "aadClientSecret": secret})),
+        Login::Cluster { client, secret } => {
+            extend(&mut config, json!({"aadClientId": client, "aadClientSecret": secret}))
+        }
         Login::Managed(client) => config["userAssignedIdentityID"] = json!(client),
     }
     if let Some(overrides) = &cluster.cloud_provider_config_overrides {
@@ -107,11 +117,23 @@ mod tests {
             ],
             "backOffs": {"cloudProviderBackoff": true, "cloudProviderBackoffExponent": "1.5"},
         }});
-        let config = of(&serde_json::from_value(cluster).unwrap(), "t", "s", &Login::Managed(None), false);
-        assert_eq!((&config["cloudProviderRateLimit"], &config["cloudProviderRateLimitQPS"]), (&json!(true), &json!(1.2)));
-        assert_eq!(config["diskRateLimit"], json!({"cloudProviderRateLimitQPSWrite": 3, "cloudProviderRateLimitBucket": 4}));
+        let config =
+            of(&serde_json::from_value(cluster).unwrap(), "t", "s", &Login::Managed(None), false);
+        assert_eq!(
+            (&config["cloudProviderRateLimit"], &config["cloudProviderRateLimitQPS"]),
+            (&json!(true), &json!(1.2))
+        );
+        assert_eq!(
+            config["diskRateLimit"],
+            json!({"cloudProviderRateLimitQPSWrite": 3, "cloudProviderRateLimitBucket": 4})
+        );
         assert_eq!(config["cloudProviderBackoffExponent"], 1.5);
-        for absent in ["cloudProviderBackoffJitter", "enableVmssFlexNodes", "aadClientId", "userAssignedIdentityID"] {
+        for absent in [
+            "cloudProviderBackoffJitter",
+            "enableVmssFlexNodes",
+            "aadClientId",
+            "userAssignedIdentityID",
+        ] {
             assert_eq!(config.get(absent), None);
         }
     }

@@ -50,8 +50,10 @@ pub(super) async fn keep<R: Reconciler<Scratch = Memory>>(
     let login = login(access, spec).await;
     let has_pools = shared.runtime.settings.feature_gate("MachinePool") != Some(false);
     let (tenant, subscription) = (&access.identity.credentials.tenant, &access.subscription);
-    let wanted = login.map(|login| content::of(&cluster.spec, tenant, subscription, &login, has_pools));
-    let is_wanted = |held: &&[u8]| wanted.as_ref().ok() == serde_json::from_slice(held).ok().as_ref();
+    let wanted =
+        login.map(|login| content::of(&cluster.spec, tenant, subscription, &login, has_pools));
+    let is_wanted =
+        |held: &&[u8]| wanted.as_ref().ok() == serde_json::from_slice(held).ok().as_ref();
     if wanted.is_ok() && held.is_some_and(|held| held.iter().all(is_wanted)) {
         return Ok(());
     }
@@ -60,14 +62,21 @@ pub(super) async fn keep<R: Reconciler<Scratch = Memory>>(
     let api: Api<Secret> = Api::namespaced(shared.runtime.client.clone(), &key.namespace);
     let unwritten = |error: kube::Error| {
         // The apiserver's own words could quote the content.
-        let cause = if let kube::Error::Api(status) = &error { status.reason.clone() } else { "no answer".into() };
+        let cause = if let kube::Error::Api(status) = &error {
+            status.reason.clone()
+        } else {
+            "no answer".into()
+        };
         Failure::transient("KubernetesUnavailable", format!("cannot write Secret {key}: {cause}"))
     };
     let existing = match stored {
         Some(_) => api.get_metadata_opt(&key.name).await.map_err(unwritten)?,
         None => None,
     };
-    if existing.as_ref().is_some_and(|it| it.labels().get(cluster.cluster_name()).is_none_or(|it| it != "owned")) {
+    if existing
+        .as_ref()
+        .is_some_and(|it| it.labels().get(cluster.cluster_name()).is_none_or(|it| it != "owned"))
+    {
         cx.scratch.theirs = fingerprint;
         return Ok(());
     }
@@ -84,7 +93,10 @@ pub(super) async fn keep<R: Reconciler<Scratch = Memory>>(
             secret.metadata.name = Some(key.name.clone());
             secret.labels_mut().insert(cluster.cluster_name().into(), "owned".into());
             // Blocking the owner's deletion would need a further right, and serves nothing.
-            let owner = cx.object.controller_owner_ref(&()).map(|it| OwnerReference { block_owner_deletion: None, ..it });
+            let owner = cx
+                .object
+                .controller_owner_ref(&())
+                .map(|it| OwnerReference { block_owner_deletion: None, ..it });
             secret.owner_references_mut().extend(owner);
             api.create(&PostParams::default(), &secret).await
         }
@@ -101,16 +113,26 @@ async fn login(access: &Access, spec: &AzureMachineSpec) -> Result<Login, Failur
     let credentials = &access.identity.credentials;
     match spec.identity {
         VmIdentity::None => {
-            let secret = if let Proof::Secret(secret) = &credentials.proof { Some(secret.clone()) } else { None };
+            let secret = if let Proof::Secret(secret) = &credentials.proof {
+                Some(secret.clone())
+            } else {
+                None
+            };
             Ok(Login::Cluster { client: credentials.client.clone(), secret })
         }
         VmIdentity::SystemAssigned => Ok(Login::Managed(None)),
         VmIdentity::UserAssigned => {
-            let id = spec.user_assigned_identities.first().and_then(|it| Id::parse(&kind::USER_IDENTITY, &it.provider_id));
-            let message = "userAssignedIdentities[0].providerID is not the id of a managed identity";
-            let id = id.ok_or_else(|| Failure::permanent(reason::INVALID_CONFIGURATION, message))?;
+            let id = spec
+                .user_assigned_identities
+                .first()
+                .and_then(|it| Id::parse(&kind::USER_IDENTITY, &it.provider_id));
+            let message =
+                "userAssignedIdentities[0].providerID is not the id of a managed identity";
+            let id =
+                id.ok_or_else(|| Failure::permanent(reason::INVALID_CONFIGURATION, message))?;
             let found = access.cloud.reader.look_for(&id).await?.ok_or_else(|| {
-                let message = format!("{} does not exist in resource group {}", id.label(), id.group_name());
+                let message =
+                    format!("{} does not exist in resource group {}", id.label(), id.group_name());
                 Failure::permanent("NotFound", message).again_in(RECHECK)
             })?;
             Ok(Login::Managed(Some(found.text("/properties/clientId").into())))

@@ -10,8 +10,8 @@ use tokio::sync::OwnedMutexGuard;
 
 use super::record::Record;
 use super::{
-    AVAILABILITY_SET, BOOTSTRAP, DISKS, EXTENSIONS, Family, IDENTITIES, INTERFACES, Machines, PUBLIC_IP, ROLE, SSH_RULE, VM,
-    waiting_for_cluster,
+    AVAILABILITY_SET, BOOTSTRAP, DISKS, EXTENSIONS, Family, IDENTITIES, INTERFACES, Machines,
+    PUBLIC_IP, ROLE, SSH_RULE, VM, waiting_for_cluster,
 };
 use crate::api::{Address, VmIdentity, names, non_empty};
 use crate::client::{Id, RECHECK, kind, reason};
@@ -44,25 +44,35 @@ pub(super) async fn run(
     cloud: &Arm,
     site: &Site<'_>,
 ) -> Result<(), Stopped> {
-    let usable = site.check_provider_id().and_then(|()| if site.has_run() { Ok(()) } else { site.spec.require_defaults() });
+    let usable = site
+        .check_provider_id()
+        .and_then(|()| if site.has_run() { Ok(()) } else { site.spec.require_defaults() });
     cx.require(SPEC, usable.map_err(|failure| failure.with_impact(Impact::Unseen)))?;
     cx.pass.report(SPEC, Outcome::Done);
     if !site.has_run() {
-        let infrastructure = family.is_provisioned.then_some(()).ok_or_else(|| waiting_for_cluster(site.cluster_name));
+        let infrastructure = family
+            .is_provisioned
+            .then_some(())
+            .ok_or_else(|| waiting_for_cluster(site.cluster_name));
         cx.require(VM, infrastructure.and_then(|()| family.machine.bootstrap_secret()))?;
     }
     let found = cx.require(VM, cloud.reader.find(&site.vm).await)?;
     if found.is_none() && site.has_run() {
         let loss = lost(&site.vm);
         cx.status.failure_message = Some(loss.why().message().into());
-        (cx.status.failure_reason, cx.status.vm_state) = (Some("UpdateError".into()), Some("Deleted".into()));
+        (cx.status.failure_reason, cx.status.vm_state) =
+            (Some("UpdateError".into()), Some("Deleted".into()));
         cx.pass.report(VM, loss);
         return Ok(());
     }
     (cx.status.failure_reason, cx.status.failure_message) = (None, None);
     // Nothing is made for a machine whose name is taken.
     if found.as_ref().is_some_and(|vm| !site.owns(vm)) {
-        let message = format!("{} already exists in {}, and is not ours", site.vm.label(), site.group().label());
+        let message = format!(
+            "{} already exists in {}, and is not ours",
+            site.vm.label(),
+            site.group().label()
+        );
         return Err(cx.stop(VM, Failure::permanent("NotOurs", message).again_in(RECHECK)));
     }
 
@@ -72,15 +82,22 @@ pub(super) async fn run(
         Some(vm) => {
             let set = Id::parse(&kind::AVAILABILITY_SET, vm.text("/properties/availabilitySet/id"));
             // Azure gives its name in upper case here.
-            let same = |name: &String| set.as_ref().is_some_and(|id| id.name().eq_ignore_ascii_case(name));
-            record.availability_set = record.availability_set.filter(same).or(set.as_ref().map(|id| id.name().to_lowercase()));
+            let same =
+                |name: &String| set.as_ref().is_some_and(|id| id.name().eq_ignore_ascii_case(name));
+            record.availability_set = record
+                .availability_set
+                .filter(same)
+                .or(set.as_ref().map(|id| id.name().to_lowercase()));
             record.principal = principal_of(vm).or(record.principal);
             Plan { is_arm: is_arm(&cloud.reader, site).await, ..Plan::default() }
         }
         None => {
-            let is_zoneless = family.cluster.status.as_ref().is_none_or(|it| it.failure_domains.is_empty());
-            record.availability_set = availability_set(site, &family.machine).filter(|_| is_zoneless);
-            let plan = plan_creation(shared, cx, &family.machine, &cloud.reader, site, &record).await;
+            let is_zoneless =
+                family.cluster.status.as_ref().is_none_or(|it| it.failure_domains.is_empty());
+            record.availability_set =
+                availability_set(site, &family.machine).filter(|_| is_zoneless);
+            let plan =
+                plan_creation(shared, cx, &family.machine, &cloud.reader, site, &record).await;
             let plan = cx.require(VM, plan)?;
             pin_subnet(cx, site).await?;
             plan
@@ -116,7 +133,11 @@ pub(super) fn availability_set(site: &Site<'_>, machine: &Machine) -> Option<Str
 
 /// A size that has been withdrawn is no reason to stop watching over its VMs.
 async fn is_arm(reader: &Reader, site: &Site<'_>) -> bool {
-    site.reports_bootstrap() && reader.size(site.subscription, &site.cluster.location, &site.spec.vm_size).await.is_ok_and(|it| it.is_arm())
+    site.reports_bootstrap()
+        && reader
+            .size(site.subscription, &site.cluster.location, &site.spec.vm_size)
+            .await
+            .is_ok_and(|it| it.is_arm())
 }
 
 async fn plan_creation(
@@ -133,15 +154,27 @@ async fn plan_creation(
     let key = Key::beside(cx.object.meta(), machine.bootstrap_secret()?);
     let secret = shared.secrets.get_once(&cx.inputs, &key).await?;
     let bootstrap_data = secret.as_ref().and_then(|it| it.get("value")).ok_or_else(|| {
-        Failure::permanent("BootstrapDataMissing", format!("Secret {key} does not exist, or has no key value"))
+        Failure::permanent(
+            "BootstrapDataMissing",
+            format!("Secret {key} does not exist, or has no key value"),
+        )
     })?;
     let annotation = |key: &str| cx.object.annotations().get(key).map(String::as_str);
-    let boot = Boot { version: machine.version(), windows_server: annotation("windowsServerVersion"), runtime: annotation("runtime") };
+    let boot = Boot {
+        version: machine.version(),
+        windows_server: annotation("windowsServerVersion"),
+        runtime: annotation("runtime"),
+    };
     let availability_set = record.availability_set.as_deref();
-    let order = Order { size: &size, zone: zone(site, machine), availability_set, boot, bootstrap_data };
+    let order =
+        Order { size: &size, zone: zone(site, machine), availability_set, boot, bootstrap_data };
     Ok(Plan {
         vm_body: Some(site.vm_body(&order)?),
-        fault_domains: if availability_set.is_some() { reader.fault_domains(subscription, location).await? } else { 0 },
+        fault_domains: if availability_set.is_some() {
+            reader.fault_domains(subscription, location).await?
+        } else {
+            0
+        },
         is_accelerated: size.has("AcceleratedNetworkingEnabled"),
         is_arm: size.is_arm(),
     })
@@ -150,43 +183,66 @@ async fn plan_creation(
 /// Writes the subnet that was chosen into the spec, as the cluster may gain others.
 async fn pin_subnet(cx: &mut Context<Machines>, site: &Site<'_>) -> Result<(), Stopped> {
     let mut interfaces = site.spec.network_interfaces.clone();
-    let Some(first) = interfaces.first_mut().filter(|it| it.subnet_name.is_empty()) else { return Ok(()) };
+    let Some(first) = interfaces.first_mut().filter(|it| it.subnet_name.is_empty()) else {
+        return Ok(());
+    };
     first.subnet_name = cx.require(SPEC, site.subnet_of(first))?.to_owned();
     cx.patch(json!({"spec": {"networkInterfaces": interfaces}})).await
 }
 
 /// A port for the machine's SSH rule if that is missing, which no other machine can take until the
 /// guard is dropped.
-async fn ssh_port(reader: &Reader, site: &Site<'_>) -> Result<(u16, OwnedMutexGuard<()>), Failure> {
-    let vanished = |what: &Id| Failure::transient(reason::CLOUD_BUSY, format!("{} is missing", what.label()));
-    let rule = site.ssh_rule_id().ok_or_else(|| vanished(&site.vm))?;
+async fn ssh_port(
+    reader: &Reader,
+    site: &Site<'_>,
+) -> Result<Option<(u16, OwnedMutexGuard<()>)>, Failure> {
+    let Some(rule) = site.ssh_rule_id() else { return Ok(None) };
     if reader.find(&rule).await?.is_some() {
-        return Err(vanished(&rule));
+        return Ok(None);
     }
     let turn = reader.reserve(&format!("ports of {}", rule.parent().key())).await;
-    let balancer = reader.refresh(rule.parent()).await?;
-    Ok((free_ssh_port(&balancer.ok_or_else(|| vanished(rule.parent()).with_impact(Impact::Broken))?)?, turn))
+    let balancer = reader.refresh(rule.parent()).await?.ok_or_else(|| {
+        let message = format!("{} is missing", rule.parent().label());
+        Failure::transient(reason::CLOUD_BUSY, message).with_impact(Impact::Broken)
+    })?;
+    Ok(Some((free_ssh_port(&balancer)?, turn)))
 }
 
-async fn build(cx: &mut Context<Machines>, family: &Family, cloud: &Arm, site: &Site<'_>, record: &Record, plan: Plan) -> Seen {
-    let port = ssh_port(&cloud.reader, site).await;
-    let zones = family.cluster.status.iter().flat_map(|it| it.failure_domains.keys().cloned()).collect();
+async fn build(
+    cx: &mut Context<Machines>,
+    family: &Family,
+    cloud: &Arm,
+    site: &Site<'_>,
+    record: &Record,
+    plan: Plan,
+) -> Seen {
+    let reserved = ssh_port(&cloud.reader, site).await;
+    let port =
+        reserved.as_ref().map(|it| it.as_ref().map(|(port, _)| *port)).map_err(Failure::clone);
+    let zones =
+        family.cluster.status.iter().flat_map(|it| it.failure_domains.keys().cloned()).collect();
     let mut graph = Graph::default();
-    let mut add = |node: Option<_>, part, parents: &[_]| node.map(|it| Node::add(it, &mut graph, part, parents)).unwrap_or_default();
+    let mut add = |node: Option<_>, part, parents: &[_]| {
+        node.map(|it| Node::add(it, &mut graph, part, parents)).unwrap_or_default()
+    };
 
     // Once the VM exists, nothing that is wrong around it may keep us from looking at it.
     let is_new = plan.vm_body.is_some();
     let public_ip = add(site.public_ip(zones), PUBLIC_IP, &[]);
-    let ssh_rule = add(site.ssh_rule(port.as_ref().map(|(port, _)| *port).map_err(Failure::clone)), SSH_RULE, &[]);
+    let ssh_rule = add(site.ssh_rule(port), SSH_RULE, &[]);
     let needs = if is_new { vec![public_ip.id(), ssh_rule.id()] } else { Vec::new() };
-    let interfaces: Vec<_> = site.interfaces(plan.is_accelerated).map(|it| add(Some(it), INTERFACES, &needs)).collect();
+    let interfaces: Vec<_> =
+        site.interfaces(plan.is_accelerated).map(|it| add(Some(it), INTERFACES, &needs)).collect();
     let set = record.availability_set.as_deref().filter(|_| is_new);
-    let set = add(set.map(|name| site.availability_set(name, plan.fault_domains)), AVAILABILITY_SET, &[]);
-    let needs: Vec<_> = interfaces.iter().chain([&set]).map(Handle::id).filter(|_| is_new).collect();
+    let set =
+        add(set.map(|name| site.availability_set(name, plan.fault_domains)), AVAILABILITY_SET, &[]);
+    let needs: Vec<_> =
+        interfaces.iter().chain([&set]).map(Handle::id).filter(|_| is_new).collect();
     let earlier_tags: Vec<_> = record.tags.keys().cloned().collect();
     let vm = graph.add(VM, Want::Present, &needs, Vm::new(site, plan.vm_body, &earlier_tags));
 
-    let principal = || vm.found().and_then(|(vm, _)| principal_of(&vm));
+    let holder = vm.clone();
+    let principal = move || holder.found().and_then(|(vm, _)| principal_of(&vm));
     if let Some(role) = site.role_assignment(principal) {
         role.add(&mut graph, ROLE, &[vm.id()]);
     }
@@ -198,7 +254,11 @@ async fn build(cx: &mut Context<Machines>, family: &Family, cloud: &Arm, site: &
         node.add(&mut graph, EXTENSIONS, &[vm.id()]);
     }
     if site.reports_bootstrap() {
-        site.extension(&site.bootstrap_extension(plan.is_arm), 0).add(&mut graph, BOOTSTRAP, &[vm.id()]);
+        site.extension(&site.bootstrap_extension(plan.is_arm), 0).add(
+            &mut graph,
+            BOOTSTRAP,
+            &[vm.id()],
+        );
     }
 
     let mut pass = Pass::new(cx.pass.intent, cx.pass.generation, cx.pass.provisioned);
@@ -208,7 +268,10 @@ async fn build(cx: &mut Context<Machines>, family: &Family, cloud: &Arm, site: &
         pass.report(AVAILABILITY_SET, Outcome::Done);
     }
     for (part, outcome) in pass.steps().iter().cloned() {
-        cx.pass.report(part, if part == VM { outcome } else { beside_a_running_vm(outcome, pass.provisioned) });
+        cx.pass.report(
+            part,
+            if part == VM { outcome } else { beside_a_running_vm(outcome, pass.provisioned) },
+        );
     }
     Seen { vm, interfaces, public_ip }
 }
@@ -217,24 +280,34 @@ async fn build(cx: &mut Context<Machines>, family: &Family, cloud: &Arm, site: &
 fn beside_a_running_vm(outcome: Outcome, provisioned: bool) -> Outcome {
     let is_alarming = |impact| provisioned && impact == Impact::Broken;
     match outcome {
-        Outcome::Waiting(wait) if is_alarming(wait.why().impact()) => wait.with_impact(Impact::Serving).into(),
-        Outcome::Failed(failure) if is_alarming(failure.why().impact()) => failure.with_impact(Impact::Serving).into(),
+        Outcome::Waiting(wait) if is_alarming(wait.why().impact()) => {
+            wait.with_impact(Impact::Serving).into()
+        }
+        Outcome::Failed(failure) if is_alarming(failure.why().impact()) => {
+            failure.with_impact(Impact::Serving).into()
+        }
         other => other,
     }
 }
 
 fn report_facts(cx: &mut Context<Machines>, site: &Site<'_>, seen: &Seen) {
     if let Some(vm) = seen.vm.seen() {
-        cx.status.vm_state = vm.map(|(vm, _)| non_empty(vm.state_word()).unwrap_or("Creating").into());
+        cx.status.vm_state =
+            vm.map(|(vm, _)| non_empty(vm.state_word()).unwrap_or("Creating").into());
     }
     // The VM's own request makes its disks and attaches its identities.
-    let made = seen.vm.found().map(|(vm, _)| vm).filter(|_| site.has_run() || cx.pass.is_done_with(VM));
+    let made =
+        seen.vm.found().map(|(vm, _)| vm).filter(|_| site.has_run() || cx.pass.is_done_with(VM));
     cx.pass.report(DISKS, made.as_ref().map_or(Outcome::Blocked, |_| Outcome::Done));
     if site.spec.identity == VmIdentity::UserAssigned {
-        cx.pass.report(IDENTITIES, made.as_ref().map_or(Outcome::Blocked, |vm| missing_identities(site, vm).into()));
+        cx.pass.report(
+            IDENTITIES,
+            made.as_ref().map_or(Outcome::Blocked, |vm| missing_identities(site, vm).into()),
+        );
     }
 
-    let interfaces: Option<Vec<_>> = seen.interfaces.iter().map(|it| it.found().filter(Found::exists)).collect();
+    let interfaces: Option<Vec<_>> =
+        seen.interfaces.iter().map(|it| it.found().filter(Found::exists)).collect();
     let public_ip_is_known = !site.spec.allocate_public_ip || seen.public_ip.seen().is_some();
     if let Some(interfaces) = interfaces.filter(|_| made.is_some() && public_ip_is_known) {
         cx.status.addresses = addresses(site.vm.name(), &interfaces, seen.public_ip.found());
@@ -246,8 +319,16 @@ fn addresses(vm: &str, interfaces: &[Found], public_ip: Option<Found>) -> Vec<Ad
     for configuration in interfaces.iter().flat_map(|it| it.list("/properties/ipConfigurations")) {
         let properties = &configuration["properties"];
         all.extend(properties["privateIPAddress"].as_str().map(|it| ("InternalIP", it)));
-        let attached = public_ip.as_ref().filter(|ip| properties["publicIPAddress"]["id"].as_str().is_some_and(|id| ip.id.is(id)));
-        all.extend(attached.and_then(|ip| non_empty(ip.text("/properties/ipAddress"))).map(|it| ("ExternalIP", it)));
+        let attached = public_ip.as_ref().filter(|ip| {
+            properties["publicIPAddress"]["id"].as_str().is_some_and(|id| ip.id.is(id))
+        });
+        all.extend(
+            attached
+                .and_then(|ip| non_empty(ip.text("/properties/ipAddress")))
+                .map(|it| ("ExternalIP", it)),
+        );
     }
-    all.into_iter().map(|(kind, address)| Address { kind: kind.into(), address: address.into() }).collect()
+    all.into_iter()
+        .map(|(kind, address)| Address { kind: kind.into(), address: address.into() })
+        .collect()
 }

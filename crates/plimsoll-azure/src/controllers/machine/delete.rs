@@ -13,7 +13,7 @@ use super::apply::availability_set;
 use super::record::Record;
 use super::{AVAILABILITY_SET, DISKS, INTERFACES, Machines, PUBLIC_IP, ROLE, SSH_RULE, VM, site};
 use crate::api::AzureCluster;
-use crate::client::{Id, kind, reason};
+use crate::client::{Id, kind};
 use crate::cloud::{Arm, Found, Graph, Node, Reader, Request};
 use crate::controllers::Shared;
 use crate::controllers::access::Access;
@@ -28,12 +28,17 @@ pub(super) async fn run(shared: &Shared, cx: &mut Context<Machines>) -> Result<(
     let cluster = cx.require(OWNER, cluster)?;
     cx.pass.report(OWNER, Outcome::Done);
     let access = Access::open(shared, cx, &cluster).await?;
-    let site = site(&object, &cluster, &access, machine.as_ref().is_none_or(|it| it.is_control_plane()));
+    let site =
+        site(&object, &cluster, &access, machine.as_ref().is_none_or(|it| it.is_control_plane()));
     let result = remove(cx, &access.cloud, &site, machine.as_deref()).await;
     access.close(cx, result).await
 }
 
-fn cluster_of(shared: &Shared, cx: &Context<Machines>, machine: Option<&Machine>) -> Result<Arc<AzureCluster>, Failure> {
+fn cluster_of(
+    shared: &Shared,
+    cx: &Context<Machines>,
+    machine: Option<&Machine>,
+) -> Result<Arc<AzureCluster>, Failure> {
     let meta = cx.object.meta();
     let name = cluster_name(meta).or(machine.map(Machine::cluster_name)).unwrap_or_default();
     if let Some((_, cluster)) = shared.cluster_named(&cx.inputs, meta, name)? {
@@ -51,25 +56,39 @@ fn cluster_of(shared: &Shared, cx: &Context<Machines>, machine: Option<&Machine>
     })
 }
 
-async fn remove(cx: &mut Context<Machines>, cloud: &Arm, site: &Site<'_>, machine: Option<&Machine>) -> Result<(), Stopped> {
+async fn remove(
+    cx: &mut Context<Machines>,
+    cloud: &Arm,
+    site: &Site<'_>,
+    machine: Option<&Machine>,
+) -> Result<(), Stopped> {
     let (vm, record) = (cx.require(VM, cloud.reader.find(&site.vm).await)?, Record::of(&cx.object));
     let is_foreign = vm.as_ref().is_some_and(|vm| !site.owns(vm));
-    let principal = record.principal.clone().or(vm.as_ref().filter(|_| !is_foreign).and_then(principal_of));
+    let principal =
+        record.principal.clone().or(vm.as_ref().filter(|_| !is_foreign).and_then(principal_of));
 
     let mut graph = Graph::default();
-    let mut add = |node: Option<_>, part, parents: &[_]| node.map(|it| Node::add(it, &mut graph, part, parents)).unwrap_or_default();
-    let no_port = Err(Failure::transient(reason::CLOUD_BUSY, "the machine is being deleted"));
+    let mut add = |node: Option<_>, part, parents: &[_]| {
+        node.map(|it| Node::add(it, &mut graph, part, parents)).unwrap_or_default()
+    };
     // A rule bears no mark, so it goes by its VM's.
-    let ssh_rule = add(site.ssh_rule(no_port).filter(|_| !is_foreign), SSH_RULE, &[]);
+    let ssh_rule = add(site.ssh_rule(Ok(None)).filter(|_| !is_foreign), SSH_RULE, &[]);
     let attached = [add(site.public_ip(Vec::new()), PUBLIC_IP, &[]).id(), ssh_rule.id()];
-    let mut used: Vec<_> = site.interfaces(false).map(|it| add(Some(it), INTERFACES, &attached)).collect();
+    let mut used: Vec<_> =
+        site.interfaces(false).map(|it| add(Some(it), INTERFACES, &attached)).collect();
     used.extend(site.disks().filter(|_| !is_foreign).map(|it| add(Some(it), DISKS, &[])));
-    if let Some(name) = record.availability_set.clone().or_else(|| availability_set(site, machine?)) {
-        let set = Reread(site.group().child(&kind::AVAILABILITY_SET, &name), site.availability_set(&name, 0));
+    if let Some(name) = record.availability_set.clone().or_else(|| availability_set(site, machine?))
+    {
+        let set = Reread(
+            site.group().child(&kind::AVAILABILITY_SET, &name),
+            site.availability_set(&name, 0),
+        );
         used.push(graph.add(AVAILABILITY_SET, Want::Absent, &[], set));
     }
     let used: Vec<_> = used.iter().map(Handle::id).collect();
-    let vm = Node::unwanted(site.vm.clone()).ours_if(|found| site.owns(found)).add(&mut graph, VM, &used);
+    let vm = Node::unwanted(site.vm.clone())
+        .ours_if(|found| site.owns(found))
+        .add(&mut graph, VM, &used);
     if let Some(role) = site.role_assignment(|| principal.clone()) {
         // Unless the principal is on record, only the VM can show that the assignment is its own.
         let outlived_by = if record.principal.is_none() { vec![vm.id()] } else { Vec::new() };

@@ -47,8 +47,20 @@ impl Reconciler for Machines {
 
     const FINALIZER: Option<&'static str> = Some("azuremachine.infrastructure.cluster.x-k8s.io");
     const PARTS: &'static [Part] = &[
-        OWNER, SPEC, CREDENTIALS, CLOUD_CONFIG, PUBLIC_IP, SSH_RULE, INTERFACES, AVAILABILITY_SET, VM, DISKS,
-        IDENTITIES, ROLE, EXTENSIONS, BOOTSTRAP,
+        OWNER,
+        SPEC,
+        CREDENTIALS,
+        CLOUD_CONFIG,
+        PUBLIC_IP,
+        SSH_RULE,
+        INTERFACES,
+        AVAILABILITY_SET,
+        VM,
+        DISKS,
+        IDENTITIES,
+        ROLE,
+        EXTENSIONS,
+        BOOTSTRAP,
     ];
 
     fn gate(&self, inputs: &Inputs, meta: &ObjectMeta) -> Gate {
@@ -62,7 +74,9 @@ impl Reconciler for Machines {
         let (shared, object) = (&*self.0, Arc::clone(&cx.object));
         // A wait for other objects says nothing against a machine that is already running.
         let family = self.family(cx).map_err(|outcome| match outcome {
-            Outcome::Waiting(wait) if cx.pass.provisioned => wait.with_impact(Impact::Unseen).into(),
+            Outcome::Waiting(wait) if cx.pass.provisioned => {
+                wait.with_impact(Impact::Unseen).into()
+            }
             other => other,
         });
         let family = cx.require(OWNER, family)?;
@@ -70,7 +84,11 @@ impl Reconciler for Machines {
         let access = Access::open(shared, cx, &family.cluster).await?;
 
         // Bootstrap data is made from this, so it comes before any wait for that.
-        if !object.annotations().get(CLONED_FROM).is_some_and(|it| it.starts_with("AzureMachineTemplate.")) {
+        if !object
+            .annotations()
+            .get(CLONED_FROM)
+            .is_some_and(|it| it.starts_with("AzureMachineTemplate."))
+        {
             let kept = cloud_config::keep(shared, cx, &access, &family.cluster, &object.spec).await;
             cx.pass.report(CLOUD_CONFIG, kept);
         }
@@ -99,19 +117,38 @@ impl Reconciler for Machines {
 impl Machines {
     fn family(&self, cx: &Context<Self>) -> Result<Family, Outcome> {
         let (shared, meta) = (&self.0, cx.object.meta());
-        let machine = shared.core.machine_of(&cx.inputs, meta)?.ok_or_else(|| waiting_for_owner("Machine"))?;
+        let machine = shared
+            .core
+            .machine_of(&cx.inputs, meta)?
+            .ok_or_else(|| waiting_for_owner("Machine"))?;
         let name = machine.cluster_name();
-        let (owner, cluster) = shared.cluster_named(&cx.inputs, meta, name)?.ok_or_else(|| waiting_for_cluster(name))?;
-        let is_provisioned = owner.is_provisioned() && cluster.status.as_ref().is_some_and(|it| it.ready);
+        let (owner, cluster) = shared
+            .cluster_named(&cx.inputs, meta, name)?
+            .ok_or_else(|| waiting_for_cluster(name))?;
+        let is_provisioned =
+            owner.is_provisioned() && cluster.status.as_ref().is_some_and(|it| it.ready);
         Ok(Family { machine, cluster, is_provisioned })
     }
 }
 
 fn waiting_for_cluster(name: &str) -> Wait {
-    Wait::watched("WaitingForClusterInfrastructure", format!("waiting for the infrastructure of Cluster {name}"))
+    Wait::watched(
+        "WaitingForClusterInfrastructure",
+        format!("waiting for the infrastructure of Cluster {name}"),
+    )
 }
 
-fn site<'a>(object: &'a AzureMachine, cluster: &'a AzureCluster, access: &'a Access, is_control_plane: bool) -> Site<'a> {
+fn site<'a>(
+    object: &'a AzureMachine,
+    cluster: &'a AzureCluster,
+    access: &'a Access,
+    is_control_plane: bool,
+) -> Site<'a> {
     let machine = (&*object.namespace().unwrap_or_default(), &*object.name_any(), &object.spec);
-    Site::new(machine, (cluster.cluster_name(), &cluster.spec), &access.subscription, is_control_plane)
+    Site::new(
+        machine,
+        (cluster.cluster_name(), &cluster.spec),
+        &access.subscription,
+        is_control_plane,
+    )
 }

@@ -58,7 +58,8 @@ impl Record {
             let digest = STANDARD_NO_PAD.encode(Fingerprint::of([json!(extension).to_string()]));
             let edition = self.extensions.entry(extension.name.clone()).or_default();
             let is_edited = !edition.digest.is_empty() && edition.digest != digest;
-            *edition = Edition { revision: edition.revision.saturating_add(is_edited.into()), digest };
+            *edition =
+                Edition { revision: edition.revision.saturating_add(is_edited.into()), digest };
         }
     }
 

@@ -8,7 +8,8 @@ use serde_json::{Map, Value, json};
 
 use super::{Boot, Site, image, invalid};
 use crate::api::{
-    DataDisk, DiagnosticsStorage, DiskEncryptionSet, ManagedDisk, Quantity, SecurityType, VmIdentity, names, non_empty,
+    DataDisk, DiagnosticsStorage, DiskEncryptionSet, ManagedDisk, Quantity, SecurityType,
+    VmIdentity, names, non_empty,
 };
 use crate::client::{Id, kind};
 use crate::cloud::{Sku, pruned};
@@ -35,9 +36,15 @@ impl Site<'_> {
     pub(crate) fn vm_body(&self, order: &Order<'_>) -> Result<Value, Failure> {
         self.check_size(order)?;
         let spec = self.spec;
-        let image = spec.image.clone().map_or_else(|| order.boot.default_image(spec.os_disk.is_windows()), Ok)?;
+        let image = spec
+            .image
+            .clone()
+            .map_or_else(|| order.boot.default_image(spec.os_disk.is_windows()), Ok)?;
         let (image, plan) = image::reference(&image)?;
-        let interfaces = self.interface_ids().zip(0..).map(|(id, at)| json!({"id": id, "properties": {"primary": at == 0}}));
+        let interfaces = self
+            .interface_ids()
+            .zip(0..)
+            .map(|(id, at)| json!({"id": id, "properties": {"primary": at == 0}}));
         let ultra = spec.additional_capabilities.as_ref().and_then(|it| it.ultra_ssd_enabled);
         let ultra = ultra.or(spec.data_disks.iter().any(DataDisk::is_ultra).then_some(true));
         let spot = spec.spot_vm_options.as_ref();
@@ -46,7 +53,8 @@ impl Site<'_> {
             let enabled = boot.storage_account_type != DiagnosticsStorage::Disabled;
             json!({"bootDiagnostics": {"enabled": enabled, "storageUri": own.map(|it| &it.storage_account_uri)}})
         });
-        let set = order.availability_set.map(|name| self.group().child(&kind::AVAILABILITY_SET, name));
+        let set =
+            order.availability_set.map(|name| self.group().child(&kind::AVAILABILITY_SET, name));
         let properties = json!({
             "hardwareProfile": {"vmSize": spec.vm_size},
             "storageProfile": {"imageReference": image, "osDisk": self.os_disk(), "dataDisks": self.data_disks()},
@@ -78,22 +86,47 @@ impl Site<'_> {
         let (spec, size) = (self.spec, order.size);
         let security = spec.security_profile.clone().unwrap_or_default();
         let below = |name, least| size.number(name).is_some_and(|it| it < least);
-        let is_confidential = security.security_type == Some(SecurityType::ConfidentialVm) || spec.os_disk.security_encryption().is_some();
+        let is_confidential = security.security_type == Some(SecurityType::ConfidentialVm)
+            || spec.os_disk.security_encryption().is_some();
         let lacks = [
             ("the 2 vCPUs that a node needs", below("vCPUs", 2.0)),
             ("the 2 GB of memory that a node needs", below("MemoryGB", 2.0)),
-            ("ephemeral OS disks", spec.os_disk.diff_disk_settings.is_some() && !size.has("EphemeralOSDiskSupported")),
-            ("Ultra disks in this zone", spec.data_disks.iter().any(DataDisk::is_ultra) && !size.takes_ultra_disks(order.zone)),
-            ("encryption at host", security.encryption_at_host == Some(true) && !size.has("EncryptionAtHostSupported")),
-            ("trusted launch", security.security_type == Some(SecurityType::TrustedLaunch) && size.has("TrustedLaunchDisabled")),
-            ("confidential computing", is_confidential && size.capability("ConfidentialComputingType").is_none()),
+            (
+                "ephemeral OS disks",
+                spec.os_disk.diff_disk_settings.is_some() && !size.has("EphemeralOSDiskSupported"),
+            ),
+            (
+                "Ultra disks in this zone",
+                spec.data_disks.iter().any(DataDisk::is_ultra)
+                    && !size.takes_ultra_disks(order.zone),
+            ),
+            (
+                "encryption at host",
+                security.encryption_at_host == Some(true) && !size.has("EncryptionAtHostSupported"),
+            ),
+            (
+                "trusted launch",
+                security.security_type == Some(SecurityType::TrustedLaunch)
+                    && size.has("TrustedLaunchDisabled"),
+            ),
+            (
+                "confidential computing",
+                is_confidential && size.capability("ConfidentialComputingType").is_none(),
+            ),
         ];
-        let lacks: Vec<_> = lacks.into_iter().filter(|(_, lacks)| *lacks).map(|(what, _)| what).collect();
+        let lacks: Vec<_> =
+            lacks.into_iter().filter(|(_, lacks)| *lacks).map(|(what, _)| what).collect();
         if !lacks.is_empty() {
-            return Err(invalid(format!("VM size {} lacks {}", spec.vm_size, lacks.join(", and "))));
+            return Err(invalid(format!(
+                "VM size {} lacks {}",
+                spec.vm_size,
+                lacks.join(", and ")
+            )));
         }
         let uefi = security.uefi_settings.unwrap_or_default();
-        if security.security_type.is_none() && [uefi.secure_boot_enabled, uefi.v_tpm_enabled].contains(&Some(true)) {
+        if security.security_type.is_none()
+            && [uefi.secure_boot_enabled, uefi.v_tpm_enabled].contains(&Some(true))
+        {
             return Err(invalid("spec.securityProfile.uefiSettings needs a securityType"));
         }
         Ok(())
@@ -111,7 +144,10 @@ impl Site<'_> {
     }
 
     pub(super) fn user_identities(&self) -> impl Iterator<Item = Id> {
-        self.spec.user_assigned_identities.iter().map(|it| Id::scope(it.provider_id.trim_start_matches("azure://")))
+        self.spec
+            .user_assigned_identities
+            .iter()
+            .map(|it| Id::scope(it.provider_id.trim_start_matches("azure://")))
     }
 
     fn os_disk(&self) -> Value {
@@ -143,7 +179,9 @@ impl Site<'_> {
 
     fn os_profile(&self, bootstrap_data: &[u8]) -> Result<Value, Failure> {
         if bootstrap_data.len() > BOOTSTRAP_LIMIT {
-            return Err(invalid(format!("the bootstrap data is larger than Azure's limit of {BOOTSTRAP_LIMIT} bytes")));
+            return Err(invalid(format!(
+                "the bootstrap data is larger than Azure's limit of {BOOTSTRAP_LIMIT} bytes"
+            )));
         }
         let mut profile = json!({
             "computerName": self.vm.name(),
@@ -158,9 +196,14 @@ impl Site<'_> {
             profile["adminPassword"] = format!("aA1!{}", STANDARD.encode(random)).into();
             profile["windowsConfiguration"] = json!({"enableAutomaticUpdates": false});
         } else {
-            let keys = self.spec.authorized_keys().ok_or_else(|| invalid("spec.sshPublicKey is not base64"))?;
-            let key = json!({"path": format!("/home/{USER}/.ssh/authorized_keys"), "keyData": keys});
-            profile["linuxConfiguration"] = json!({"disablePasswordAuthentication": true, "ssh": {"publicKeys": [key]}});
+            let keys = self
+                .spec
+                .authorized_keys()
+                .ok_or_else(|| invalid("spec.sshPublicKey is not base64"))?;
+            let key =
+                json!({"path": format!("/home/{USER}/.ssh/authorized_keys"), "keyData": keys});
+            profile["linuxConfiguration"] =
+                json!({"disablePasswordAuthentication": true, "ssh": {"publicKeys": [key]}});
         }
         Ok(profile)
     }

@@ -22,11 +22,18 @@ impl Site<'_> {
     /// It succeeds if the machine has bootstrapped within five minutes.
     pub(crate) fn bootstrap_extension(&self, is_arm: bool) -> VmExtension {
         let (system, version, command) = if self.spec.os_disk.is_windows() {
-            let script = format!("foreach ($try in 1..60) {{ if (Test-Path '{SENTINEL}') {{ exit 0 }}; Start-Sleep 5 }}; exit 1");
+            let script = format!(
+                "foreach ($try in 1..60) {{ if (Test-Path '{SENTINEL}') {{ exit 0 }}; Start-Sleep 5 }}; exit 1"
+            );
             ("Windows", "1.0", format!("powershell.exe -Command \"{script}\""))
         } else {
-            let wait = format!("for try in $(seq 60); do [ -f {SENTINEL} ] && exit 0; sleep 5; done");
-            ("Linux", if is_arm { "1.1" } else { "1.0" }, format!("{wait}; echo 'bootstrapping did not succeed: see the boot log'; exit 1"))
+            let wait =
+                format!("for try in $(seq 60); do [ -f {SENTINEL} ] && exit 0; sleep 5; done");
+            (
+                "Linux",
+                if is_arm { "1.1" } else { "1.0" },
+                format!("{wait}; echo 'bootstrapping did not succeed: see the boot log'; exit 1"),
+            )
         };
         VmExtension {
             name: format!("CAPZ.{system}.Bootstrapping"),
@@ -52,7 +59,9 @@ impl Site<'_> {
                 "forceUpdateTag": revision,
             },
         }));
-        let is_outdated = move |found: &Value| revision.as_ref().is_some_and(|it| found["properties"]["forceUpdateTag"] != *it);
+        let is_outdated = move |found: &Value| {
+            revision.as_ref().is_some_and(|it| found["properties"]["forceUpdateTag"] != *it)
+        };
         let (wanted, was_edited) = (body.clone(), is_outdated.clone());
         let update = move |found: &mut Value| {
             if is_outdated(found) || State::of(found) == State::Failed {
@@ -65,8 +74,14 @@ impl Site<'_> {
             _ if found.state() != State::Failed || was_edited(found) => Ok(()),
             Some(Failure::Transient(_)) => Ok(()),
             Some(failure) => Err(failure.clone()),
-            None => Err(Failure::permanent(reason::PROVISIONING_FAILED, format!("{} has failed", found.id.label())).again_in(RECHECK)),
+            None => Err(Failure::permanent(
+                reason::PROVISIONING_FAILED,
+                format!("{} has failed", found.id.label()),
+            )
+            .again_in(RECHECK)),
         };
-        Node::wanted(self.vm.child(&kind::EXTENSION, &extension.name), move || Ok(body.clone())).checking(check).updating(update)
+        Node::wanted(self.vm.child(&kind::EXTENSION, &extension.name), move || Ok(body.clone()))
+            .checking(check)
+            .updating(update)
     }
 }

@@ -36,17 +36,30 @@ pub(crate) struct Boot<'a> {
 
 impl Boot<'_> {
     pub(super) fn default_image(self, is_windows: bool) -> Result<Image, Failure> {
-        let version = self.version.ok_or_else(|| invalid("spec.image is not set, and the Machine has no version to choose one by"))?;
+        let version = self.version.ok_or_else(|| {
+            invalid("spec.image is not set, and the Machine has no version to choose one by")
+        })?;
         let version = version.trim().trim_start_matches('v');
-        let name = if is_windows { format!("capi-win-{}-containerd", self.windows_year()?) } else { "capi-ubun2-2404".into() };
-        let old = MARKETPLACE.iter().find(|(minor, patch, ..)| format!("1.{minor}.{patch}") == version);
-        let old = old.map(|&(minor, patch, linux, windows)| (minor, patch, if is_windows { windows } else { linux }));
+        let name = if is_windows {
+            format!("capi-win-{}-containerd", self.windows_year()?)
+        } else {
+            "capi-ubun2-2404".into()
+        };
+        let old =
+            MARKETPLACE.iter().find(|(minor, patch, ..)| format!("1.{minor}.{patch}") == version);
+        let old = old.map(|&(minor, patch, linux, windows)| {
+            (minor, patch, if is_windows { windows } else { linux })
+        });
         let Some((minor, patch, date)) = old.filter(|(.., date)| *date != 0) else {
             let (gallery, version) = (COMMUNITY_GALLERY.into(), version.into());
             let image = ComputeGalleryImage { gallery, name, version, ..Default::default() };
             return Ok(Image { compute_gallery: Some(image), ..Image::default() });
         };
-        let (offer, sku) = if is_windows { ("capi-windows", "windows-2019-containerd-gen1") } else { ("capi", "ubuntu-2204-gen1") };
+        let (offer, sku) = if is_windows {
+            ("capi-windows", "windows-2019-containerd-gen1")
+        } else {
+            ("capi", "ubuntu-2204-gen1")
+        };
         let image = MarketplaceImage {
             publisher: "cncf-upstream".into(),
             offer: offer.into(),
@@ -61,38 +74,68 @@ impl Boot<'_> {
         if self.runtime.is_some_and(|it| !["", "containerd"].contains(&it)) {
             return Err(invalid("the annotation runtime must be containerd"));
         }
-        let Some(server) = self.windows_server.filter(|it| !it.is_empty()) else { return Ok("2022") };
-        let year = server.strip_prefix("windows-").filter(|it| it.len() == 4 && it.bytes().all(|b| b.is_ascii_digit()));
-        year.ok_or_else(|| invalid("the annotation windowsServerVersion must look like windows-2022"))
+        let Some(server) = self.windows_server.filter(|it| !it.is_empty()) else {
+            return Ok("2022");
+        };
+        let year = server
+            .strip_prefix("windows-")
+            .filter(|it| it.len() == 4 && it.bytes().all(|b| b.is_ascii_digit()));
+        year.ok_or_else(|| {
+            invalid("the annotation windowsServerVersion must look like windows-2022")
+        })
     }
 }
 
 /// The VM's `imageReference`, and its `plan`, which is null for an image that is not sold.
 pub(super) fn reference(image: &Image) -> Result<(Value, Value), Failure> {
-    let plan = |publisher: &str, offer: &str, sku: &str| match [publisher, offer, sku].contains(&"") {
+    let plan = |publisher: &str, offer: &str, sku: &str| match [publisher, offer, sku].contains(&"")
+    {
         true => Value::Null,
         false => json!({"publisher": publisher, "product": offer, "name": sku}),
     };
     let in_gallery = |[subscription, group, gallery, name, version]: [&str; 5]| {
-        let galleries = format!("/subscriptions/{subscription}/resourceGroups/{group}/providers/Microsoft.Compute/galleries");
+        let galleries = format!(
+            "/subscriptions/{subscription}/resourceGroups/{group}/providers/Microsoft.Compute/galleries"
+        );
         json!({"id": format!("{galleries}/{gallery}/images/{name}/versions/{version}")})
     };
     if !image.id.is_empty() {
         Ok((json!({"id": image.id}), Value::Null))
-    } else if let Some(MarketplaceImage { publisher, offer, sku, version, third_party_image }) = &image.marketplace {
-        let reference = json!({"publisher": publisher, "offer": offer, "sku": sku, "version": version});
+    } else if let Some(MarketplaceImage { publisher, offer, sku, version, third_party_image }) =
+        &image.marketplace
+    {
+        let reference =
+            json!({"publisher": publisher, "offer": offer, "sku": sku, "version": version});
         Ok((reference, if *third_party_image { plan(publisher, offer, sku) } else { Value::Null }))
     } else if let Some(it) = &image.shared_gallery {
-        let reference = in_gallery([&it.subscription_id, &it.resource_group, &it.gallery, &it.name, &it.version]);
+        let reference = in_gallery([
+            &it.subscription_id,
+            &it.resource_group,
+            &it.gallery,
+            &it.name,
+            &it.version,
+        ]);
         Ok((reference, plan(&it.publisher, &it.offer, &it.sku)))
     } else if let Some(it) = &image.compute_gallery {
         let reference = if it.subscription_id.is_empty() {
-            let id = format!("/CommunityGalleries/{}/Images/{}/Versions/{}", it.gallery, it.name, it.version);
+            let id = format!(
+                "/CommunityGalleries/{}/Images/{}/Versions/{}",
+                it.gallery, it.name, it.version
+            );
             json!({"communityGalleryImageId": id})
         } else {
-            in_gallery([&it.subscription_id, &it.resource_group, &it.gallery, &it.name, &it.version])
+            in_gallery([
+                &it.subscription_id,
+                &it.resource_group,
+                &it.gallery,
+                &it.name,
+                &it.version,
+            ])
         };
-        Ok((reference, it.plan.as_ref().map_or(Value::Null, |it| plan(&it.publisher, &it.offer, &it.sku))))
+        Ok((
+            reference,
+            it.plan.as_ref().map_or(Value::Null, |it| plan(&it.publisher, &it.offer, &it.sku)),
+        ))
     } else {
         Err(invalid("spec.image names no source"))
     }

@@ -37,6 +37,11 @@ fn invalid(message: impl AsRef<str>) -> Failure {
     Failure::permanent(reason::INVALID_CONFIGURATION, message)
 }
 
+/// The failure of a pass that saw a resource, and so did not prepare to create it.
+fn vanished(id: &Id) -> Failure {
+    Failure::transient(reason::CLOUD_BUSY, format!("{} has just vanished", id.label()))
+}
+
 impl<'a> Site<'a> {
     /// The machine called `name`, in the cluster that `cluster_name` names in `namespace`.
     pub(crate) fn new(
@@ -46,9 +51,19 @@ impl<'a> Site<'a> {
         is_control_plane: bool,
     ) -> Self {
         let cluster_owner = Owner::cluster(namespace, cluster_name);
-        let vm = Id::group(subscription, &cluster.resource_group).child(&kind::VM, &names::vm(name, spec));
+        let vm = Id::group(subscription, &cluster.resource_group)
+            .child(&kind::VM, &names::vm(name, spec));
         let owner = cluster_owner.machine(name);
-        Self { spec, cluster, cluster_name, is_control_plane, subscription, vm, cluster_owner, owner }
+        Self {
+            spec,
+            cluster,
+            cluster_name,
+            is_control_plane,
+            subscription,
+            vm,
+            cluster_owner,
+            owner,
+        }
     }
 
     pub(crate) fn group(&self) -> &Id {
@@ -68,7 +83,9 @@ impl<'a> Site<'a> {
 
     /// Seen from another group or subscription, the VM would look lost.
     pub(crate) fn check_provider_id(&self) -> Result<(), Failure> {
-        if !self.has_run() || Id::parse(&kind::VM, &self.spec.provider_id).as_ref() == Some(&self.vm) {
+        if !self.has_run()
+            || Id::parse(&kind::VM, &self.spec.provider_id).as_ref() == Some(&self.vm)
+        {
             return Ok(());
         }
         Err(invalid(format!("spec.providerID is not the id of a VM in {}", self.group())))
@@ -82,7 +99,9 @@ impl<'a> Site<'a> {
     /// The user's tags, and the one by which the cloud provider knows the cluster's machines.
     pub(crate) fn additional_tags(&self) -> UserTags {
         let mut tags = self.cluster.additional_tags.clone();
-        tags.retain(|name, _| !self.spec.additional_tags.keys().any(|own| own.eq_ignore_ascii_case(name)));
+        tags.retain(|name, _| {
+            !self.spec.additional_tags.keys().any(|own| own.eq_ignore_ascii_case(name))
+        });
         tags.extend(self.spec.additional_tags.clone());
         tags.insert(format!("kubernetes.io_cluster_{}", self.cluster_name), "owned".into());
         tags
@@ -98,18 +117,29 @@ impl<'a> Site<'a> {
         let tags = self.tags_of(&self.cluster_owner, &id).role("common");
         let body = move || {
             let properties = json!({"platformFaultDomainCount": fault_domains});
-            Ok(json!({"location": self.cluster.location, "sku": {"name": "Aligned"}, "properties": properties}))
+            Ok(
+                json!({"location": self.cluster.location, "sku": {"name": "Aligned"}, "properties": properties}),
+            )
         };
-        let is_free = |set: &Found| self.cluster_owner.owns(set) && set.list("/properties/virtualMachines").is_empty();
+        let is_free = |set: &Found| {
+            self.cluster_owner.owns(set) && set.list("/properties/virtualMachines").is_empty()
+        };
         Node::wanted(id, body).tagged(tags).ours_if(is_free).or_brought()
     }
 
     /// For a deletion: the VM's own request creates them, and gives them its tags.
     pub(crate) fn disks(&self) -> impl Iterator<Item = Node<'_>> {
-        let data = self.spec.data_disks.iter().map(|disk| names::data_disk(self.vm.name(), &disk.name_suffix));
+        let data = self
+            .spec
+            .data_disks
+            .iter()
+            .map(|disk| names::data_disk(self.vm.name(), &disk.name_suffix));
         [names::os_disk(self.vm.name())].into_iter().chain(data).map(|name| {
-            let is_free = |disk: &Found| disk.text("/managedBy").is_empty() || self.vm.is(disk.text("/managedBy"));
-            Node::unwanted(self.group().child(&kind::DISK, &name)).ours_if(move |disk| self.owns(disk) && is_free(disk))
+            let is_free = |disk: &Found| {
+                disk.text("/managedBy").is_empty() || self.vm.is(disk.text("/managedBy"))
+            };
+            Node::unwanted(self.group().child(&kind::DISK, &name))
+                .ours_if(move |disk| self.owns(disk) && is_free(disk))
         })
     }
 }

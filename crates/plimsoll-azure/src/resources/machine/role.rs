@@ -22,9 +22,12 @@ impl Site<'_> {
         principal: impl Fn() -> Option<String> + Clone + Send + Sync + 's,
     ) -> Option<Node<'s>> {
         let role = self.spec.system_assigned_identity_role.as_ref();
-        let role = role.filter(|it| self.spec.identity == VmIdentity::SystemAssigned && !it.name.is_empty())?;
+        let role = role
+            .filter(|it| self.spec.identity == VmIdentity::SystemAssigned && !it.name.is_empty())?;
         let subscription = Id::subscription(self.subscription);
-        let contributor = format!("{subscription}/providers/Microsoft.Authorization/roleDefinitions/{CONTRIBUTOR}");
+        let contributor = format!(
+            "{subscription}/providers/Microsoft.Authorization/roleDefinitions/{CONTRIBUTOR}"
+        );
         let scope = non_empty(&role.scope).map_or(subscription, Id::scope);
         let mark = format!("Made by Plimsoll for {}", self.vm.key());
 
@@ -41,7 +44,9 @@ impl Site<'_> {
         };
         let is_ours = move |found: &Found| {
             found.text("/properties/description") == mark
-                || principal().is_some_and(|it| it.eq_ignore_ascii_case(found.text("/properties/principalId")))
+                || principal().is_some_and(|it| {
+                    it.eq_ignore_ascii_case(found.text("/properties/principalId"))
+                })
         };
         Some(Node::wanted(scope.child(&kind::ROLE_ASSIGNMENT, &role.name), body).ours_if(is_ours))
     }

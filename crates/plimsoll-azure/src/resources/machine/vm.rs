@@ -4,7 +4,7 @@ use plimsoll_core::graph::{Move, Resource};
 use plimsoll_core::{Failure, Impact, Wait};
 use serde_json::Value;
 
-use super::Site;
+use super::{Site, vanished};
 use crate::client::{Id, RECHECK, State, reason};
 use crate::cloud::{Arm, Found, Health, Node, Reader, Request, Tags};
 
@@ -21,32 +21,49 @@ pub(crate) fn lost(vm: &Id) -> Failure {
 pub(crate) fn missing_identities(site: &Site<'_>, vm: &Found) -> Result<(), Failure> {
     let attached = vm["identity"]["userAssignedIdentities"].as_object();
     let is_attached = |id: &Id| attached.is_some_and(|all| all.keys().any(|it| id.is(it)));
-    let missing: Vec<_> = site.user_identities().filter(|id| !is_attached(id)).map(|id| id.name().to_owned()).collect();
+    let missing: Vec<_> = site
+        .user_identities()
+        .filter(|id| !is_attached(id))
+        .map(|id| id.name().to_owned())
+        .collect();
     if missing.is_empty() {
         return Ok(());
     }
-    let message = format!("{} lacks the user-assigned identity {}", vm.id.label(), missing.join(", "));
+    let message =
+        format!("{} lacks the user-assigned identity {}", vm.id.label(), missing.join(", "));
     Err(Failure::permanent("UserAssignedIdentityMissing", message).again_in(RECHECK))
 }
 
 impl<'a> Vm<'a> {
     /// `body` is `None` if the VM was there a moment ago. `earlier_tags` names all that we may have set.
     pub(crate) fn new(site: &'a Site<'a>, body: Option<Value>, earlier_tags: &[String]) -> Self {
-        let vanished = || Failure::transient(reason::CLOUD_BUSY, format!("{} has just vanished", site.vm.label()));
         let role = if site.is_control_plane { "control-plane" } else { "node" };
-        let tags = Tags::of(&site.owner).named(site.vm.name()).role(role).keeping(&site.additional_tags(), earlier_tags);
-        let node = Node::wanted(site.vm.clone(), move || body.clone().ok_or_else(vanished));
+        let tags = Tags::of(&site.owner)
+            .named(site.vm.name())
+            .role(role)
+            .keeping(&site.additional_tags(), earlier_tags);
+        let node =
+            Node::wanted(site.vm.clone(), move || body.clone().ok_or_else(|| vanished(&site.vm)));
         Self { site, node: node.tagged(tags).ours_if(|found| site.owns(found)) }
     }
 
     fn failed(&self, found: &Found, health: &Health) -> Result<Move<Request>, Failure> {
-        let stated = health.failure().map(|it| it.context(format!("{} has failed", found.id.label())));
+        let stated =
+            health.failure().map(|it| it.context(format!("{} has failed", found.id.label())));
         let failure = found.setback.clone().or(stated);
-        let failure = failure.unwrap_or_else(|| Failure::transient(reason::PROVISIONING_FAILED, format!("{} has failed", found.id.label())));
+        let failure = failure.unwrap_or_else(|| {
+            Failure::transient(
+                reason::PROVISIONING_FAILED,
+                format!("{} has failed", found.id.label()),
+            )
+        });
         match failure {
             // It holds no state yet, and sending it again asks for another host.
             Failure::Transient(_) if !self.site.has_run() => self.node.converge(Some(found)),
-            failure => Err(Failure::permanent("VMProvisionFailed", failure.why().message()).again_in(RECHECK)),
+            failure => {
+                Err(Failure::permanent("VMProvisionFailed", failure.why().message())
+                    .again_in(RECHECK))
+            }
         }
     }
 
@@ -57,13 +74,16 @@ impl<'a> Vm<'a> {
             "running" => Ok(self.node.retag(found)),
             "starting" => Ok(Move::Wait(Wait::polled("VMStarting", format!("{vm} is starting")))),
             "" | "unknown" => {
-                let wait = Wait::polled("VMStateUnknown", format!("Azure gives no power state for {vm}"));
+                let wait =
+                    Wait::polled("VMStateUnknown", format!("Azure gives no power state for {vm}"));
                 Ok(Move::Wait(wait.with_impact(Impact::Unseen)))
             }
             power => {
-                let is_spot = found.text("/properties/priority") == "Spot" && power.starts_with("deallocat");
+                let is_spot =
+                    found.text("/properties/priority") == "Spot" && power.starts_with("deallocat");
                 let hint = if is_spot { "; as a spot VM, it may have been evicted" } else { "" };
-                Err(Failure::permanent("VMNotRunning", format!("{vm} is {power}{hint}")).again_in(RECHECK))
+                Err(Failure::permanent("VMNotRunning", format!("{vm} is {power}{hint}"))
+                    .again_in(RECHECK))
             }
         }
     }
@@ -91,7 +111,11 @@ impl Resource<Arm> for Vm<'_> {
             None if self.site.has_run() => Err(lost(&self.site.vm)),
             None => self.node.converge(None),
             Some((found, None)) => self.node.converge(Some(found)),
-            Some((found, Some(health))) if found.state() == State::Failed && !health.blames_an_extension() => self.failed(found, health),
+            Some((found, Some(health)))
+                if found.state() == State::Failed && !health.blames_an_extension() =>
+            {
+                self.failed(found, health)
+            }
             Some((found, Some(health))) => self.powered(found, health),
         }
     }
