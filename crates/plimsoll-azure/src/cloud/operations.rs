@@ -3,7 +3,6 @@
 use std::collections::HashSet;
 use std::time::Duration;
 
-use plimsoll_client::Freshness;
 use plimsoll_core::{Failure, Impact, Wait};
 use serde_json::Value;
 use tokio::time::Instant;
@@ -13,7 +12,7 @@ use super::{Found, Reader};
 use crate::api::OperationState;
 use crate::client::{Id, Method, Operation, Progress, RECHECK};
 
-const QUICKEST_POLL: Duration = Duration::from_secs(1);
+pub(super) const QUICKEST_POLL: Duration = Duration::from_secs(1);
 const SLOWEST_POLL: Duration = Duration::from_secs(15);
 /// A `Location` gives a failed operation's own 5xx for ever, which looks like an outage.
 const MOST_FAILED_POLLS: u32 = 8;
@@ -113,8 +112,7 @@ impl Reader {
         let mut found = match busy {
             None => self.find(id).await?,
             Some(_) => {
-                let patient = Freshness { polls: false, ..self.freshness(id.kind()) };
-                let seen = self.read(id, patient).await.ok().flatten();
+                let seen = self.peek(id).await.ok().flatten();
                 Some(seen.unwrap_or_else(|| Found::new(id.clone(), Value::Null)))
             }
         };

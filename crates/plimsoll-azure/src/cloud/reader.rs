@@ -74,6 +74,11 @@ impl Reader {
         }
     }
 
+    /// [`Reader::find`] for one who need not know at once when Azure has finished with it.
+    pub(crate) async fn peek(&self, id: &Id) -> Result<Option<Found>, Failure> {
+        self.read(id, Freshness { polls: false, ..self.freshness(id.kind()) }).await
+    }
+
     /// [`Reader::find`] for something that the user may only just have made.
     pub(crate) async fn look_for(&self, id: &Id) -> Result<Option<Found>, Failure> {
         match self.find(id).await? {
@@ -130,7 +135,7 @@ impl Reader {
         Freshness { max_age, begun_after: Some(changed_at), ..self.freshness(kind) }
     }
 
-    pub(super) async fn read(&self, id: &Id, fresh: Freshness) -> Result<Option<Found>, Failure> {
+    async fn read(&self, id: &Id, fresh: Freshness) -> Result<Option<Found>, Failure> {
         let holder = holder(id);
         let shelf = self.shelf(holder);
         let selected =

@@ -6,7 +6,7 @@ use plimsoll_core::{Failure, Impact, graph};
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
-use super::operations::doing;
+use super::operations::{QUICKEST_POLL, doing};
 use super::request::Change;
 use super::{Arm, Found, Reader, Request};
 use crate::client::{Guard, Method, Operation, Write, Written, kind, reason};
@@ -30,6 +30,7 @@ impl graph::Cloud for Arm {
         let takes_children_along = request.change == Change::Delete && id.root() == id;
         if reader.work.is_locked(id) && !takes_children_along {
             reader.ledger.lock().queued.insert(id.clone());
+            reader.look_again_at(Instant::now() + QUICKEST_POLL);
             return Ok(());
         }
         // Not every type obeys If-None-Match, and a create must never overwrite.

@@ -139,7 +139,12 @@ pub(crate) async fn run(runtime: Runtime, sessions: Sessions, config: Config) ->
 async fn control(shared: &Arc<Shared>) {
     let (runtime, config, share) = (&shared.runtime, &shared.config, || Arc::clone(shared));
     tokio::join!(
-        drive(runtime, &shared.clusters, cluster::Clusters::new(shared), config.cluster_concurrency),
+        drive(
+            runtime,
+            &shared.clusters,
+            cluster::Clusters::new(shared),
+            config.cluster_concurrency
+        ),
         drive(runtime, &shared.machines, machine::Machines(share()), config.machine_concurrency),
         drive(runtime, &shared.templates, template::Templates(share()), config.machine_concurrency),
     );

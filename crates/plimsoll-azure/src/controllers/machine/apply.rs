@@ -56,7 +56,7 @@ pub(super) async fn run(
             .ok_or_else(|| waiting_for_cluster(site.cluster_name));
         cx.require(VM, infrastructure.and_then(|()| family.machine.bootstrap_secret()))?;
     }
-    let found = cx.require(VM, cloud.reader.find(&site.vm).await)?;
+    let found = cx.require(VM, cloud.reader.peek(&site.vm).await)?;
     if found.is_none() && site.has_run() {
         let loss = lost(&site.vm);
         cx.status.failure_message = Some(loss.why().message().into());
@@ -197,7 +197,7 @@ async fn ssh_port(
     site: &Site<'_>,
 ) -> Result<Option<(u16, OwnedMutexGuard<()>)>, Failure> {
     let Some(rule) = site.ssh_rule_id() else { return Ok(None) };
-    if reader.find(&rule).await?.is_some() {
+    if reader.peek(&rule).await?.is_some() {
         return Ok(None);
     }
     let turn = reader.reserve(&format!("ports of {}", rule.parent().key())).await;

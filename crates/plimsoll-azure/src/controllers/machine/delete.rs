@@ -62,7 +62,7 @@ async fn remove(
     site: &Site<'_>,
     machine: Option<&Machine>,
 ) -> Result<(), Stopped> {
-    let (vm, record) = (cx.require(VM, cloud.reader.find(&site.vm).await)?, Record::of(&cx.object));
+    let (vm, record) = (cx.require(VM, cloud.reader.peek(&site.vm).await)?, Record::of(&cx.object));
     let is_foreign = vm.as_ref().is_some_and(|vm| !site.owns(vm));
     let principal =
         record.principal.clone().or(vm.as_ref().filter(|_| !is_foreign).and_then(principal_of));

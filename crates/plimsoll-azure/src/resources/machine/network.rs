@@ -14,15 +14,17 @@ pub(crate) fn free_ssh_port(balancer: &Found) -> Result<u16, Failure> {
         .into_iter()
         .flat_map(|it| balancer.list(it));
     let taken: Vec<_> = rules.map(|rule| &rule["properties"]["frontendPort"]).collect();
-    [22_u16].into_iter().chain(2201..2220).find(|port| taken.iter().all(|it| **it != *port)).ok_or_else(
-        || {
+    [22_u16]
+        .into_iter()
+        .chain(2201..2220)
+        .find(|port| taken.iter().all(|it| **it != *port))
+        .ok_or_else(|| {
             let message = format!(
                 "{} has none of the SSH ports 22 and 2201 to 2219 free",
                 balancer.id.label()
             );
             invalid(message).again_in(RECHECK)
-        },
-    )
+        })
 }
 
 impl Site<'_> {
