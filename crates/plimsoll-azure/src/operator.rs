@@ -184,6 +184,31 @@ mod tests {
     use super::*;
 
     #[test]
+    fn the_token_is_mounted_beside_what_the_pod_has() {
+        let pod = json!({"volumes": [{"name": "cert"}], "containers": [{}]});
+        let mut deployment = json!({"spec": {"template": {"spec": pod}}});
+        mount_token(&mut deployment);
+        let pod = &deployment["spec"]["template"]["spec"];
+        let source = &pod["volumes"][1]["projected"]["sources"][0]["serviceAccountToken"];
+        assert_eq!(source["audience"], "api://AzureADTokenExchange");
+        assert_eq!(pod["containers"][0]["volumeMounts"][0]["name"], pod["volumes"][1]["name"]);
+    }
+
+    #[test]
+    fn capzs_flags_are_accepted() {
+        use clap::{Args, FromArgMatches};
+        let line = "run --azuremachine-concurrency=3 --enable-tracing --reconcile-timeout 90m";
+        let matches =
+            Options::augment_args(clap::Command::new("run")).try_get_matches_from(line.split(' '));
+        let options = Options::from_arg_matches(&matches.unwrap()).unwrap();
+        assert_eq!(options.azuremachine_concurrency, NonZeroUsize::new(3));
+        assert_eq!(
+            Vec::from_iter(options.ignored.given()),
+            ["reconcile-timeout", "enable-tracing"]
+        );
+    }
+
+    #[test]
     fn an_endpoint_is_a_bare_https_origin() {
         assert_eq!(
             secure_origin("https://arm.example:8443").unwrap().as_str(),

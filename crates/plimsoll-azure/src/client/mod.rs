@@ -13,7 +13,7 @@ mod operation;
 mod session;
 mod sessions;
 #[cfg(test)]
-mod tests;
+pub(crate) mod tests;
 mod transport;
 
 pub(crate) use plimsoll_client::RECHECK;

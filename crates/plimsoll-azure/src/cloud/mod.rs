@@ -16,6 +16,8 @@ mod request;
 mod send;
 mod skus;
 mod tags;
+#[cfg(test)]
+mod tests;
 
 pub(crate) use self::compare::{covers, merge_children, pruned};
 pub(crate) use self::found::Found;

@@ -19,14 +19,14 @@ use tokio::task::JoinSet;
 use super::*;
 
 /// A simulated Azure, and every endpoint pointed at it.
-struct Lab {
-    azure: Simulator,
+pub(crate) struct Lab {
+    pub azure: Simulator,
     endpoints: Endpoints,
     metrics: Metrics,
 }
 
 impl Lab {
-    fn start(options: Options) -> Self {
+    pub(crate) fn start(options: Options) -> Self {
         let azure = Simulator::start(options).unwrap();
         let url = Some(azure.url().parse().unwrap());
         let managed_identity = Some(azure.managed_identity_url().parse().unwrap());
@@ -57,7 +57,7 @@ impl Lab {
         Proof::Secret(Secret::new(self.azure.credentials().client_secret))
     }
 
-    fn session(&self) -> Arc<Session> {
+    pub(crate) fn session(&self) -> Arc<Session> {
         self.sessions().get(self.credentials(self.secret()))
     }
 
@@ -130,7 +130,7 @@ impl Scripted {
     }
 }
 
-fn group(name: &str) -> Id {
+pub(crate) fn group(name: &str) -> Id {
     Id::group(SUBSCRIPTION, name)
 }
 
@@ -145,7 +145,7 @@ async fn write(
 }
 
 /// Moves the clock on, then lets it run again so that real sockets do not time out at once.
-async fn skip(seconds: u64) {
+pub(crate) async fn skip(seconds: u64) {
     tokio::time::pause();
     tokio::time::advance(Duration::from_secs(seconds)).await;
     tokio::time::resume();

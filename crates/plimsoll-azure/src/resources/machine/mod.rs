@@ -134,7 +134,7 @@ impl<'a> Site<'a> {
             .data_disks
             .iter()
             .map(|disk| names::data_disk(self.vm.name(), &disk.name_suffix));
-        [names::os_disk(self.vm.name())].into_iter().chain(data).map(|name| {
+        [names::os_disk(self.vm.name())].into_iter().chain(data).map(move |name| {
             let is_free = |disk: &Found| {
                 disk.text("/managedBy").is_empty() || self.vm.is(disk.text("/managedBy"))
             };

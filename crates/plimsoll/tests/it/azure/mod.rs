@@ -2,5 +2,7 @@
 
 mod cluster;
 mod harness;
+mod identity;
+mod machine;
 mod subscription;
 mod templates;

@@ -92,7 +92,7 @@ impl Provider for Cloud {
 }
 
 fn judge(kind: Kind, window: Duration) -> Judge {
-    let mut checker = Checker::new(window).with_optional("bastion");
+    let mut checker = Checker::new(window).with_optional("bastion").with_optional("azure.json");
     Box::new(move |version| {
         let is_played = version.at("metadata.labels").get(BY_PREDECESSOR).is_some();
         let is_external =

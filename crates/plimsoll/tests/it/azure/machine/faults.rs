@@ -1,0 +1,154 @@
+//! Operations that fail, are throttled or are interrupted.
+
+use std::time::Instant;
+
+use super::*;
+
+const NO_ROOM: Effect =
+    Effect::FailOperation { code: "ZonalAllocationFailed", message: "The zone is full." };
+
+#[tokio::test]
+async fn az_2_a_create_that_fails_for_lack_of_capacity_is_reported_and_leaves_nothing() {
+    let world = with_cluster(World::builder().failure_window(secs(4))).await;
+    world.simulator().inject(Fault::new("PUT", VMS, NO_ROOM));
+    let changes =
+        json!({"spotVMOptions": {}, "dataDisks": [{"nameSuffix": "data", "diskSizeGB": 8}]});
+    let machine = worker(&world, "node", changes).await;
+    until_says(&machine, "VMRunning", "The zone is full").await;
+    let failed = machine
+        .history()
+        .await
+        .into_iter()
+        .find(|it| it.message("VMRunning").contains("is full"))
+        .unwrap();
+    assert!(failed.is(READY, False) && failed.is(RETRYING, True) && operations(&failed).is_empty());
+    // New tries do not keep the window from passing.
+    assert!(
+        until_says(&machine, DEGRADED, "The zone is full").await.at("spec.providerID").is_null()
+    );
+    world.delete_machine("node").await;
+    world.cloud.assert_as_before().await;
+}
+
+#[tokio::test]
+async fn p_9_a_refused_or_failed_create_is_tried_again() {
+    let world = with_cluster(World::builder()).await;
+    world.simulator().inject(Fault::new("PUT", VMS, Effect::Status(503)).times(1));
+    world.simulator().inject(Fault::new("PUT", VMS, NO_ROOM).times(1));
+    let machine = worker(&world, "node", json!({})).await;
+    machine.ready().await;
+    assert_eq!(count(&world, "PUT", "/virtualMachines/node"), 3);
+    assert!(machine.history().await.iter().all(|it| !it.is(DEGRADED, True)));
+}
+
+#[tokio::test]
+async fn az_9_a_throttled_poll_is_obeyed_and_the_operation_resumed() {
+    let world = with_cluster(World::builder()).await;
+    let held = world.simulator().inject(Fault::new("PUT", VMS, Effect::HoldOperation));
+    let machine = worker(&world, "node", json!({})).await;
+    until_creating(&machine).await;
+    let throttle = Effect::RetryAfter { status: 429, seconds: 10 };
+    world.simulator().inject(Fault::new("GET", "*operation*", throttle).times(1)).reached().await;
+    machine.patch(json!({"metadata": {"annotations": {"example.com/poke": "1"}}})).await;
+    held.clear();
+    machine.ready().await;
+
+    let calls = world.simulator().calls();
+    let throttled = calls.iter().position(|it| it.status == Some(429)).unwrap();
+    let next = calls[throttled + 1..].iter().find(|it| it.is_poll()).unwrap();
+    assert!(next.at - calls[throttled].at >= secs(10) && next.path == calls[throttled].path);
+    assert_eq!(count(&world, "PUT", "/virtualMachines/node"), 1);
+    assert!(
+        machine.history().await.iter().all(|it| !it.is(DEGRADED, True) && !it.is(RETRYING, True))
+    );
+}
+
+#[tokio::test]
+async fn an_operation_outlives_a_restart_and_failed_polls() {
+    let world = with_cluster(World::builder()).await;
+    let held = world.simulator().inject(Fault::new("PUT", VMS, Effect::HoldOperation));
+    let machine = worker(&world, "node", json!({})).await;
+    let stored = operations(&until_creating(&machine).await).to_vec();
+    world.operator.kill();
+    let (restarted, failing) = (
+        Instant::now(),
+        world.simulator().inject(Fault::new("GET", "*operation*", Effect::Status(500))),
+    );
+    world.operator.start().await;
+    assert_eq!(operations(&until_says(&machine, RETRYING, "cannot follow").await), stored);
+    failing.clear();
+    held.clear();
+    machine.ready().await;
+    assert!(
+        world
+            .simulator()
+            .calls()
+            .iter()
+            .any(|it| it.is_poll() && it.at > restarted && it.status == Some(200))
+    );
+    assert_eq!(count(&world, "PUT", "/virtualMachines/node"), 1);
+}
+
+#[tokio::test]
+async fn p_7_lost_replies_and_a_crash_leave_one_of_each_and_then_none() {
+    let world = with_cluster(World::builder()).await;
+    let azure = world.simulator();
+    let kinds = [
+        "publicIPAddresses",
+        "inboundNatRules",
+        "networkInterfaces",
+        "roleAssignments",
+        "extensions",
+    ];
+    let lose = |method, kind| {
+        azure.inject(Fault::new(method, &format!("*/{kind}/*"), Effect::LoseReply).times(1))
+    };
+    let lost = kinds.map(|kind| lose("PUT", kind));
+    let crash =
+        azure.inject(Fault::new("PUT", "*/virtualMachines/node", Effect::WorkThenHang).times(1));
+    let changes = json!({"allocatePublicIP": true, "identity": "SystemAssigned", "disableVMBootstrapExtension": false});
+    let machine = world.machine("demo", "node", Role::ControlPlane, changes).await;
+    crash.reached().await;
+    world.operator.kill();
+    world.operator.start().await;
+    machine.ready().await;
+    assert!(lost.iter().all(|it| it.hits() == 1));
+    assert_eq!(world.cloud.writes().len(), kinds.len() + 1);
+
+    let lost = ["virtualMachines", "disks", "networkInterfaces", "roleAssignments"]
+        .map(|kind| lose("DELETE", kind));
+    world.delete_machine("node").await;
+    assert!(lost.iter().all(|it| it.hits() == 1));
+    world.cloud.assert_as_before().await;
+}
+
+#[tokio::test]
+async fn a_deletion_waits_for_a_create_that_got_no_answer_and_names_what_blocks_it() {
+    let world = with_cluster(World::builder()).await;
+    let late = world
+        .simulator()
+        .inject(Fault::new("PUT", "*/networkInterfaces/*", Effect::WorkLate(secs(5))).times(1));
+    world.simulator().inject(Fault::new("PUT", "*/networkInterfaces/*", Effect::Status(503)));
+    let locked = Effect::Error {
+        status: 400,
+        code: "NicReservedForAnotherVm",
+        message: "Reserved for 180 seconds.",
+    };
+    let locked = world.simulator().inject(Fault::new("DELETE", "*/networkInterfaces/*", locked));
+    let machine = worker(&world, "node", json!({})).await;
+    late.reached().await;
+    world.object(Kind::Machine, "node").delete().await;
+    until_says(&machine, DELETING, "cannot delete network interface node-nic").await;
+    locked.clear();
+    machine.gone().await;
+    world.cloud.assert_as_before().await;
+}
+
+#[tokio::test]
+async fn a_vm_that_is_still_being_created_can_be_deleted() {
+    let world = with_cluster(World::builder()).await;
+    world.simulator().inject(Fault::new("PUT", VMS, Effect::HoldOperation));
+    until_creating(&worker(&world, "node", json!({})).await).await;
+    world.delete_machine("node").await;
+    world.cloud.assert_as_before().await;
+}
