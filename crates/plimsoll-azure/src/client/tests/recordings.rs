@@ -30,11 +30,10 @@ fn recordings(host: &str) -> Vec<(String, Vec<Exchange>)> {
         .iter()
         .flat_map(|it| root.join(it).read_dir().unwrap())
         .map(|it| it.unwrap().path());
+    let recorded_host = regex::Regex::new(r"https?://[\w.:-]+/subscriptions").unwrap();
     let read = |path: std::path::PathBuf| {
         let text = std::fs::read_to_string(&path).unwrap();
-        let text = text
-            .replace("https://management.azure.com", host)
-            .replace("http://localhost:1234", host);
+        let text = recorded_host.replace_all(&text, format!("{host}/subscriptions"));
         let exchanges = match path.extension()?.to_str()? {
             "yaml" => from_go(&serde_saphyr::from_str(&text).unwrap()),
             _ => from_java(&serde_json::from_str(&text).unwrap()),
