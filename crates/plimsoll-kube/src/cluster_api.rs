@@ -162,32 +162,8 @@ impl Machine {
     }
 }
 
-macro_rules! core_kind {
-    ($kind:ident, $plural:literal) => {
-        impl k8s_openapi::Resource for $kind {
-            const API_VERSION: &'static str = "cluster.x-k8s.io/v1beta2";
-            const GROUP: &'static str = GROUP;
-            const KIND: &'static str = stringify!($kind);
-            const VERSION: &'static str = "v1beta2";
-            const URL_PATH_SEGMENT: &'static str = $plural;
-            type Scope = k8s_openapi::NamespaceResourceScope;
-        }
-
-        impl k8s_openapi::Metadata for $kind {
-            type Ty = ObjectMeta;
-
-            fn metadata(&self) -> &ObjectMeta {
-                &self.metadata
-            }
-
-            fn metadata_mut(&mut self) -> &mut ObjectMeta {
-                &mut self.metadata
-            }
-        }
-    };
-}
-core_kind!(Cluster, "clusters");
-core_kind!(Machine, "machines");
+crate::foreign_kind!(Cluster, "cluster.x-k8s.io", "v1beta2", "Cluster", "clusters");
+crate::foreign_kind!(Machine, "cluster.x-k8s.io", "v1beta2", "Machine", "machines");
 
 /// Core's objects, and the contract's rules about them.
 pub struct Core {

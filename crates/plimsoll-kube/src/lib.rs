@@ -12,6 +12,7 @@ mod error;
 mod events;
 mod files;
 pub mod findings;
+mod foreign;
 pub mod handover;
 mod inputs;
 pub mod manager;

@@ -9,6 +9,9 @@ use crate::controllers::{self, Concurrency};
 use crate::{StorageVersion, admission, api};
 
 const DEFAULT_CONCURRENCY: usize = 10;
+const SCALE_FROM_ZERO: &str = "AutoScaleFromZero";
+/// `PriorityQueue` changes nothing, as each object has a task of its own.
+const GATES: &[&str] = &[SCALE_FROM_ZERO, "PriorityQueue"];
 
 /// The flags that only this operator takes, under CAPO's names.
 #[derive(Clone, Debug, Default, clap::Args)]
@@ -20,8 +23,42 @@ pub struct Options {
     /// How many OpenStackMachines, and as many OpenStackServers, are examined at once [default: 10]
     #[arg(long, value_name = "N")]
     openstackmachine_concurrency: Option<NonZeroUsize>,
+    /// How many OpenStackMachineTemplates are examined at once [default: 10]
+    #[arg(long, value_name = "N")]
+    openstackmachinetemplate_concurrency: Option<NonZeroUsize>,
+    #[command(flatten)]
+    without_effect: WithoutEffect,
     #[arg(skip)]
     storage_version: StorageVersion,
+}
+
+/// Flags that CAPO's Deployments may have, for things that we do not do.
+#[derive(Clone, Debug, Default, clap::Args)]
+#[command(about = None, long_about = None)]
+struct WithoutEffect {
+    #[arg(long, hide = true)]
+    lb_provider: Option<String>,
+    #[arg(long, hide = true)]
+    scope_cache_max_size: Option<u32>,
+    #[arg(long, hide = true)]
+    skip_crd_migration_phases: Vec<String>,
+    #[arg(long, hide = true)]
+    log_flush_frequency: Option<String>,
+    #[arg(long, hide = true)]
+    vmodule: Option<String>,
+}
+
+impl WithoutEffect {
+    fn given(&self) -> impl Iterator<Item = &'static str> {
+        let flags = [
+            ("--lb-provider", self.lb_provider.is_some()),
+            ("--scope-cache-max-size", self.scope_cache_max_size.is_some()),
+            ("--skip-crd-migration-phases", !self.skip_crd_migration_phases.is_empty()),
+            ("--log-flush-frequency", self.log_flush_frequency.is_some()),
+            ("--vmodule", self.vmodule.is_some()),
+        ];
+        flags.into_iter().filter_map(|(flag, is_given)| is_given.then_some(flag))
+    }
 }
 
 impl Options {
@@ -35,32 +72,49 @@ impl Options {
 /// The operator, under the names of Cluster API Provider OpenStack.
 pub fn operator(options: Options) -> Operator {
     const GROUP: &str = "infrastructure.cluster.x-k8s.io";
+    const IPAM: &str = "ipam.cluster.x-k8s.io";
     let install = Install::new("capo-system", "capo-", "controller-leader-election-capo")
         .with_label("cluster.x-k8s.io/provider", "infrastructure-openstack");
-    let kinds = ["openstackclusters", "openstackmachines", "openstackservers"];
-    let statuses =
-        ["openstackclusters/status", "openstackmachines/status", "openstackservers/status"];
+    let kinds =
+        ["openstackclusters", "openstackmachines", "openstackservers", "openstackfloatingippools"];
+    let statuses = [
+        "openstackclusters/status",
+        "openstackmachines/status",
+        "openstackservers/status",
+        "openstackfloatingippools/status",
+        "openstackmachinetemplates/status",
+    ];
+    let read_only = ["openstackmachinetemplates", "openstackclusteridentities"];
+    // Where owners' permissions are enforced, `blockOwnerDeletion` takes these.
+    let owners = ["openstackservers/finalizers", "openstackfloatingippools/finalizers"];
+    let manage = ["get", "list", "watch", "create", "patch", "delete"];
     let crds = api::crds(options.storage_version);
     Operator::new("openstack", install, |runtime| start(runtime, options))
         .with_crds(crds)
+        .with_gates(GATES)
         .with_webhooks(api::conversions())
         .with_traces(controllers::SECRET_FINALIZER, controllers::NEW_CONDITIONS)
         .with_webhooks(admission::webhooks())
         .with_rule(GROUP, &kinds, &["get", "list", "watch", "patch"])
         .with_rule(GROUP, &statuses, &["patch"])
         .with_rule(GROUP, &["openstackservers"], &["create", "delete"])
+        .with_rule(GROUP, &read_only, &["get", "list", "watch"])
+        .with_rule(GROUP, &owners, &["update"])
+        .with_rule(IPAM, &["ipaddressclaims", "ipaddresses"], &manage)
+        .with_rule(IPAM, &["ipaddressclaims/status"], &["patch"])
+        .with_rule(IPAM, &["ipaddressclaims/finalizers"], &["update"])
+        .with_rule("openstack.k-orc.cloud", &["images"], &["list", "watch"])
+        .with_rule("", &["namespaces"], &["list", "watch"])
         .with_rule("cluster.x-k8s.io", &["clusters", "machines"], &["list", "watch"])
         .with_rule("", &["secrets"], &["get", "list", "watch", "patch"])
         .with_rule("events.k8s.io", &["events"], &["create"])
 }
 
 async fn start(runtime: Runtime, options: Options) -> Result<(), Error> {
-    let calls = CallMetrics::default();
-    let CallMetrics { requests, duration } = calls.clone();
-    runtime.metrics.register("plimsoll_openstack_requests", "Calls to OpenStack", requests);
-    let help = "How long calls to OpenStack take";
-    runtime.metrics.register("plimsoll_openstack_request_duration_seconds", help, duration);
-
+    for flag in options.without_effect.given() {
+        tracing::warn!("{flag} has no effect, and is accepted only because CAPO takes it");
+    }
+    let calls = CallMetrics::registered(&runtime.metrics);
     let sessions = Sessions::new(runtime.settings.ca_certs()?, calls);
     if let Some(fault) = sessions.fault() {
         return Err(Error::new(fault.why().message()));
@@ -69,6 +123,8 @@ async fn start(runtime: Runtime, options: Options) -> Result<(), Error> {
     let concurrency = Concurrency {
         clusters: or_default(options.openstackcluster_concurrency),
         machines: or_default(options.openstackmachine_concurrency),
+        templates: (runtime.settings.feature_gate(SCALE_FROM_ZERO) == Some(true))
+            .then(|| or_default(options.openstackmachinetemplate_concurrency)),
     };
     controllers::run(runtime, sessions, concurrency).await
 }

@@ -114,6 +114,7 @@ impl<K: Cached> Cache<K> {
             watcher::Event::InitApply(object) => store.listed(object),
             watcher::Event::InitDone => {
                 store.list_ends();
+                store.set_installed(true);
                 let _ = self.0.filled.set(());
             }
             watcher::Event::Apply(object) => store.watched(object),
@@ -137,7 +138,10 @@ impl<K: Cached> Cache<K> {
                 Err(error) => {
                     let kind = &self.0.resource.kind;
                     match refusal(&error) {
-                        Some(status) if status.is_not_found() => drop(self.0.filled.set(())),
+                        Some(status) if status.is_not_found() => {
+                            self.0.store.lock().set_installed(false);
+                            let _ = self.0.filled.set(());
+                        }
                         Some(status) if status.is_forbidden() && !self.0.filled.initialized() => {
                             return lacks_rights(&status.message);
                         }
@@ -155,6 +159,13 @@ impl<K: Cached> Cache<K> {
     /// Resolves once the first list is in.
     pub async fn filled(&self) {
         self.0.filled.wait().await;
+    }
+
+    /// Whether the cluster serves the kind. The reader is woken when it begins to.
+    pub fn is_installed(&self, inputs: &Inputs) -> bool {
+        let mut store = self.0.store.lock();
+        store.readers.add(Topic::Installation, inputs);
+        store.installed
     }
 
     /// One object. It fails if the object exists but cannot be decoded.

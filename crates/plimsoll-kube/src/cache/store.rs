@@ -22,6 +22,8 @@ pub(super) enum Topic {
     Namespace(String),
     /// Arrivals and departures anywhere.
     Everywhere,
+    /// Whether the kind is served at all.
+    Installation,
 }
 
 pub(super) struct Entry<K> {
@@ -35,6 +37,7 @@ pub(super) struct Entry<K> {
 pub(super) struct Store<K> {
     entries: BTreeMap<Key, Entry<K>>,
     pub readers: Readers<Topic>,
+    pub installed: bool,
     pub driver: Option<UnboundedSender<Key>>,
     group_label: Option<&'static str>,
     /// The newest version that the watch has delivered.
@@ -48,6 +51,7 @@ impl<K: Cached> Store<K> {
         Self {
             entries: BTreeMap::new(),
             readers: Readers::default(),
+            installed: false,
             driver: None,
             group_label,
             watched_to: 0,
@@ -75,6 +79,12 @@ impl<K: Cached> Store<K> {
 
     pub(super) fn group_of(&self, meta: &ObjectMeta) -> Option<Key> {
         Some(Key::beside(meta, meta.labels.as_ref()?.get(self.group_label?)?))
+    }
+
+    pub(super) fn set_installed(&mut self, installed: bool) {
+        if std::mem::replace(&mut self.installed, installed) != installed {
+            self.readers.wake(&Topic::Installation);
+        }
     }
 
     pub(super) fn list_begins(&mut self) {

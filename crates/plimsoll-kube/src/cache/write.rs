@@ -179,6 +179,12 @@ impl<K: Cached> Cache<K> {
         self.readable(self.send_patch(object.meta(), None, &patch).await?)
     }
 
+    /// Merges `status` into that of this very version of an object.
+    pub async fn patch_status(&self, object: &K, status: Value) -> Result<Arc<K>, Failure> {
+        let patch = json!({ "status": status });
+        self.readable(self.patch_version(object.meta(), Some("status"), patch).await?)
+    }
+
     /// Applies a JSON merge patch only if the object is still at the version of `meta`.
     pub(crate) async fn patch_version(
         &self,

@@ -4,6 +4,7 @@ mod cluster;
 mod findings;
 mod machine;
 mod rule;
+mod shared;
 mod subnet;
 mod tables;
 #[cfg(test)]
@@ -12,8 +13,8 @@ mod tests;
 use plimsoll_kube::Webhook;
 
 use crate::api::{
-    OpenStackCluster, OpenStackClusterTemplate, OpenStackMachine, OpenStackMachineTemplate,
-    OpenStackServer,
+    FloatingIpPool, OpenStackCluster, OpenStackClusterIdentity, OpenStackClusterTemplate,
+    OpenStackMachine, OpenStackMachineTemplate, OpenStackServer,
 };
 
 /// One validating webhook per kind.
@@ -39,6 +40,12 @@ pub(crate) fn webhooks() -> Vec<Webhook> {
         }),
         Webhook::validating::<OpenStackServer>(|review| {
             review.judge(machine::check_server, review.unless_topology_dry_run(tables::SERVER))
+        }),
+        Webhook::validating::<FloatingIpPool>(|review| {
+            review.judge(shared::check_pool, Some(shared::POOL))
+        }),
+        Webhook::validating::<OpenStackClusterIdentity>(|review| {
+            review.judge(shared::check_identity, Some(shared::IDENTITY))
         }),
     ]
 }

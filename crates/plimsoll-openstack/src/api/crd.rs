@@ -18,6 +18,9 @@ use super::{
 const CONTRACT_LABELS: [(&str, &str); 2] =
     [("cluster.x-k8s.io/v1beta1", "v1beta1"), ("cluster.x-k8s.io/v1beta2", "v1beta2")];
 
+/// `clusterctl move` takes an IPAddress along only if it takes all its owners, the pool too.
+const MOVE_HIERARCHY: &str = "clusterctl.cluster.x-k8s.io/move-hierarchy";
+
 /// The version in which Kubernetes stores clusters, machines and their templates. Both are served.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
 #[non_exhaustive]
@@ -52,6 +55,8 @@ pub(crate) fn crds(stored: StorageVersion) -> Vec<CustomResourceDefinition> {
         column("Secret", ".spec.secretRef.name"),
         age(),
     ];
+    let mut pool = define::<FloatingIpPool>(pool, &[pin_region, accept_old_objects]);
+    pool.labels_mut().insert(MOVE_HIERARCHY.into(), String::new());
     // Templates get no rule that looks at the old object: it would refuse ClusterClass dry runs.
     let mut crds = vec![
         define::<OpenStackCluster>(cluster, &[pin_region, drop_old_spelling]),
@@ -59,7 +64,7 @@ pub(crate) fn crds(stored: StorageVersion) -> Vec<CustomResourceDefinition> {
         define::<OpenStackMachine>(machine, &[pin_region, drop_old_spelling]),
         define::<OpenStackMachineTemplate>(vec![age()], &[drop_old_spelling]),
         define::<OpenStackServer>(server, &[pin_region, accept_old_objects]),
-        define::<FloatingIpPool>(pool, &[pin_region, accept_old_objects]),
+        pool,
         define::<OpenStackClusterIdentity>(identity, &[]),
     ];
     for crd in crds.iter_mut().filter(|crd| crd.spec.versions.len() > 1) {

@@ -2,6 +2,7 @@
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use kube::CustomResource;
+use kube::core::Selector;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 
@@ -27,6 +28,21 @@ pub(crate) struct NamespacedSecret {
     pub name: String,
     /// The Secret's namespace.
     pub namespace: String,
+}
+
+/// As strict as Kubernetes, for which `NotIn` nothing is a mistake rather than "everyone".
+pub(crate) fn read_selector(selector: LabelSelector) -> Result<Selector, String> {
+    for test in selector.match_expressions.iter().flatten() {
+        let has_values = test.values.as_ref().is_some_and(|values| !values.is_empty());
+        match (test.operator.as_str(), has_values) {
+            ("In" | "NotIn", true) | ("Exists" | "DoesNotExist", false) => {}
+            _ => {
+                let rule = "must be In or NotIn with values, or Exists or DoesNotExist without";
+                return Err(format!("the test of label {:?} {rule}", test.key));
+            }
+        }
+    }
+    Selector::try_from(selector).map_err(|error| error.to_string())
 }
 
 fn selector(_: &mut SchemaGenerator) -> Schema {

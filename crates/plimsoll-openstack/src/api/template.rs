@@ -84,4 +84,6 @@ pub(crate) struct OpenStackMachineTemplateStatus {
 pub(crate) struct NodeInfo {
     /// The image's operating system, such as `linux`.
     pub operating_system: Option<String>,
+    /// The image's processor architecture, such as `arm64`.
+    pub architecture: Option<String>,
 }

@@ -3,6 +3,7 @@
 //! Every failure from here has [`Impact::Unseen`](plimsoll_core::Impact::Unseen): a call that
 //! went wrong says nothing about what is in the cloud.
 
+mod capo_request;
 mod catalog;
 mod classify;
 mod clouds_yaml;

@@ -43,7 +43,7 @@ impl Transport {
         let started = Instant::now();
         let reply = self.clients.exchange(peer, request, self.advice).await;
         let status = reply.as_ref().ok().map(|reply| reply.status);
-        self.metrics.record(peer, &method, status, started.elapsed());
+        self.metrics.record(peer, &method, url.path(), status, started.elapsed());
         let status = status.map(|status| status.as_u16());
         tracing::debug!(service = peer, %method, path = url.path(), status, "cloud call");
         reply

@@ -6,11 +6,12 @@ use std::time::Duration;
 use kube::Resource;
 use kube::api::ObjectMeta;
 use plimsoll_core::{Failure, Impact, Outcome, Pass, Wait};
-use plimsoll_kube::{Context, Key, Reconciler, SecretData, Stopped};
+use plimsoll_kube::{Context, Reconciler, SecretData, Stopped};
 
+use super::identity::unusable;
 use super::parts::{CLOUD, CREDENTIALS, SPEC};
 use super::{Shared, annotations};
-use crate::api::{IdentityRef, IdentityType};
+use crate::api::IdentityRef;
 use crate::client::{Credentials, Session, reason};
 use crate::cloud::{OpenStack, Reader};
 use crate::resources::Tags;
@@ -25,10 +26,6 @@ pub(super) struct Access {
     place: String,
     /// In a deletion: how much longer a create that got no answer may land.
     late_create: Option<Duration>,
-}
-
-fn unusable(reason: &'static str, message: String) -> Failure {
-    Failure::permanent(reason, message).with_impact(Impact::Unseen)
 }
 
 /// Whether we or our predecessor have begun work on an object.
@@ -75,17 +72,10 @@ impl Access {
         cx: &Context<R>,
         identity: &IdentityRef,
     ) -> Result<Self, Failure> {
-        if identity.type_ != IdentityType::Secret {
-            return Err(unusable(
-                "NotServed",
-                "not served yet: spec.identityRef.type ClusterIdentity".into(),
-            ));
-        }
-        let key = Key::beside(user, &identity.name);
+        let secret = shared.credentials(&cx.inputs, user, identity).await?;
+        let key = secret.key();
         let invalid =
             |problem| unusable(reason::INVALID_CREDENTIALS, format!("Secret {key} {problem}"));
-        let secret =
-            shared.secrets.get(&cx.inputs, &key).await?.ok_or_else(|| invalid("does not exist"))?;
         let yaml = secret.get("clouds.yaml").ok_or_else(|| invalid("has no key clouds.yaml"))?;
         let in_secret = |failure: Failure| failure.context(format!("Secret {key}"));
         let session =
@@ -129,7 +119,7 @@ impl Access {
     ) -> Result<(), Stopped> {
         let earlier = annotations::tags(cx.object.meta());
         self.our_tags = Tags::unique(earlier.into_iter().chain(tags.to_vec()));
-        let held = shared.secrets.hold(&self.secret).await;
+        let held = shared.hold(&self.secret).await;
         cx.require(CREDENTIALS, held.map_err(|failure| failure.context("cannot hold the Secret")))?;
         let tags = annotations::tags_value(&self.our_tags);
         let taken_over = is_taken_over::<R>(cx.object.meta()).then(|| "true".into());

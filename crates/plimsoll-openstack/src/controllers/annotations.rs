@@ -14,6 +14,10 @@ pub(super) const TAKEN_OVER: &str = "plimsoll.infrastructure.cluster.x-k8s.io/ta
 pub(super) const API_ADDRESS: &str = "plimsoll.infrastructure.cluster.x-k8s.io/api-address";
 pub(super) const BORROWED: &str = "borrowed";
 
+/// On a machine: the JSON of its template's address pairs, as they were last passed on to it.
+pub(super) const TEMPLATE_PAIRS: &str =
+    "plimsoll.infrastructure.cluster.x-k8s.io/template-address-pairs";
+
 pub(super) fn get<'a>(meta: &'a ObjectMeta, key: &str) -> Option<&'a str> {
     meta.annotations.as_ref()?.get(key).map(String::as_str)
 }

@@ -52,6 +52,7 @@ pub(super) fn derive(
         ports,
         tags: tags(machine, cluster),
         trunk: machine.trunk.filter(|on| *on),
+        floating_ip_pool_ref: machine.floating_ip_pool_ref.clone(),
         server_metadata: machine.server_metadata.clone(),
         config_drive: machine.config_drive,
         root_volume: machine.root_volume.clone(),

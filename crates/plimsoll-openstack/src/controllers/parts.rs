@@ -28,3 +28,12 @@ pub(super) const JOINING: Part = Part::new("API ingress").with_condition("APISer
 /// Later trouble there is the endpoint's, and must not get a healthy machine replaced.
 pub(super) const JOINED: Part =
     Part::new("API traffic").with_condition("APIServerIngressReady").optional();
+pub(super) const POOL_ADDRESS: Part =
+    Part::new("floating IP").with_condition("FloatingAddressFromPoolReady");
+
+/// The condition's spelling is CAPO's.
+pub(super) const POOL: Part =
+    Part::new("pool").with_condition("OpenstackFloatingIPPoolReadyCondition");
+
+pub(super) const CAPACITY: Part = Part::new("capacity");
+pub(super) const NODE_INFO: Part = Part::new("node info");

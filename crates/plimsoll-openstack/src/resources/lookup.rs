@@ -182,6 +182,7 @@ impl<T: Item> Lookup for Reference<T> {
 
 /// The network that routers and floating IPs use: the one given, else the cloud's only one.
 pub(crate) struct ExternalNetwork<'a> {
+    pub field: &'a str,
     pub param: Option<&'a Param<Filter>>,
     pub recorded: Option<&'a str>,
 }
@@ -190,8 +191,8 @@ impl Lookup for ExternalNetwork<'_> {
     type Found = Option<Arc<Network>>;
 
     async fn find(&self, cloud: &Reader) -> Result<Self::Found, Failure> {
-        const FIELD: &str = "spec.externalNetwork";
-        let any = Reference::<Network>::of(FIELD, None, None).within("router:external", "true");
+        let any =
+            Reference::<Network>::of(self.field, None, None).within("router:external", "true");
         if self.param.is_none() && self.recorded.is_none() {
             let pick = |found: Vec<_>| match found.len() {
                 0 | 1 => Ok(found.into_iter().next()),
@@ -201,7 +202,7 @@ impl Lookup for ExternalNetwork<'_> {
             };
             return cloud.look_up(&any.scope, pick).await;
         }
-        let reference = self.param.map_or(any, |param| Reference::new(FIELD, param));
+        let reference = self.param.map_or(any, |param| Reference::new(self.field, param));
         let internal =
             |it: &Network| (!it.external).then(|| format!("network {:?} is not external", it.name));
         reference.pinned_to(self.recorded).one_that(cloud, internal).await.map(Some)

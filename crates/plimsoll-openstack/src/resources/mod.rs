@@ -8,6 +8,7 @@ pub(crate) mod member;
 pub(crate) mod network;
 mod ownership;
 pub(crate) mod pairs;
+pub(crate) mod pool;
 pub(crate) mod port;
 pub(crate) mod router;
 pub(crate) mod rules;

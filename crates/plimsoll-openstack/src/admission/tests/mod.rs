@@ -32,6 +32,8 @@ fn every_spec_field_has_a_class() {
         (MACHINE, tables::MACHINE),
         (MACHINE_TEMPLATE, tables::MACHINE_TEMPLATE),
         (SERVER, tables::SERVER),
+        (POOL, super::shared::POOL),
+        (IDENTITY, super::shared::IDENTITY),
     ] {
         assert_eq!(table.unclassified(&schema(kind)), [""; 0], "{kind}");
         assert_eq!(table.unknown(&schema(kind)), [""; 0], "{kind}");

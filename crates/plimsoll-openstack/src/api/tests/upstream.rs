@@ -26,6 +26,7 @@ fn every_upstream_field_has_its_match() {
         "OpenStackCluster.spec.apiServer.port: format",
         "OpenStackCluster.status.apiServerManagedLoadBalancer.operatingStatus: only ours",
         "OpenStackClusterTemplate.spec.template.spec.apiServer.port: format",
+        "OpenStackMachineTemplate.status.nodeInfo.architecture: only ours",
     ];
     let only_ours = ["OpenStackCluster.spec", "OpenStackClusterTemplate.spec.template.spec"]
         .into_iter()

@@ -110,7 +110,17 @@ impl Item for ServerGroup {
     }
 }
 
-model!(Flavor { name: String });
+model!(
+    /// A list leaves the sizes at zero. Memory is in MiB, and disks are in GiB.
+    Flavor {
+        name: String,
+        vcpus: i64,
+        ram: i64,
+        disk: i64,
+        #[serde(rename = "OS-FLV-EXT-DATA:ephemeral")]
+        ephemeral: i64,
+    }
+);
 
 impl Item for Flavor {
     const COLLECTION: Collection = nova(&["flavors"], "flavor", "flavor");
@@ -165,7 +175,7 @@ impl Item for Zone {
     }
 }
 
-model!(Image { name: String, status: String });
+model!(Image { name: String, status: String, os_type: String, architecture: String });
 
 impl Item for Image {
     const COLLECTION: Collection =

@@ -149,6 +149,8 @@ impl Item for SecurityGroup {
 model!(FloatingIp {
     #[serde(rename = "floating_ip_address")]
     address: String,
+    #[serde(rename = "floating_network_id")]
+    network_id: String,
     description: String,
     created_at: String,
     tags: Vec<String>,

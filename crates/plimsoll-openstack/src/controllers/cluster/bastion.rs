@@ -25,6 +25,7 @@ use crate::resources::lookup::FlavorChoice;
 const FIELD: &str = "spec.bastion.spec";
 
 pub(super) struct Bastion<'a> {
+    shared: &'a Shared,
     site: &'a Site,
     cloud: &'a OpenStack,
     server: OwnedServer<'a, OpenStackCluster>,
@@ -52,7 +53,7 @@ impl<'a> Bastion<'a> {
         cloud: &'a OpenStack,
         cx: &Context<Clusters>,
     ) -> Self {
-        Self { site, cloud, server: server_of(shared, cx) }
+        Self { shared, site, cloud, server: server_of(shared, cx) }
     }
 
     /// Removes a bastion that is not wanted, and says whether it is gone. Turning it off and
@@ -156,6 +157,8 @@ impl<'a> Bastion<'a> {
 
     /// Resolves a spec, and reports what is wrong with it.
     async fn can_boot(&self, cx: &mut Context<Clusters>, spec: &OpenStackServerSpec) -> bool {
+        let with_image = self.shared.with_image_id(&cx.inputs, cx.object.meta(), FIELD, spec).await;
+        let Ok(spec) = &cx.require(BASTION, with_image) else { return false };
         let spec = owned_server::pinned(spec, &as_seen(cx));
         let (mut graph, mut trial) = (Graph::default(), Pass::new(Intent::Apply, 0, false));
         Lookups::add_thoroughly(&mut graph, BASTION, FIELD, &spec);
@@ -190,6 +193,18 @@ impl<'a> Bastion<'a> {
         }
     }
 
+    /// A bastion whose address comes from a pool needs none of ours.
+    async fn yield_to_pool(&self, cx: &mut Context<Clusters>, may_have_one: bool) {
+        if self.named().is_some() {
+            cx.pass.note(BASTION, "floatingIP has no effect beside spec.floatingIPPoolRef");
+        }
+        if may_have_one {
+            let mut graph = Graph::default();
+            graph.add(BASTION, Want::Absent, &[], self.allocated(None, None));
+            graph.run(self.cloud, &mut cx.pass).await;
+        }
+    }
+
     async fn converge_address(
         &self,
         cx: &mut Context<Clusters>,
@@ -199,7 +214,9 @@ impl<'a> Bastion<'a> {
         let (seen, port) = (server.status.clone().unwrap_or_default(), self.port(server));
         let mut address = Handle::default();
         let reachable = seen.ready && cx.pass.is_done_with(ROUTER);
+        let is_pooled = server.spec.floating_ip_pool_ref.is_some();
         match port.filter(|_| reachable) {
+            _ if is_pooled => self.yield_to_pool(cx, external.is_some()).await,
             _ if external.is_none() && self.named().is_none() => {}
             None if seen.ready => cx.pass.report(BASTION, Outcome::Blocked),
             None => {}
@@ -232,6 +249,10 @@ impl<'a> Bastion<'a> {
         // Our predecessor's servers do not report their addresses.
         let known_ip = ip.filter(|_| id == seen.instance_id);
         address.record(&mut floating_ip, |it| it.address.clone());
+        if is_pooled {
+            let external = seen.addresses.iter().find(|it| it.type_ == "ExternalIP");
+            floating_ip = external.map(|it| it.address.clone());
+        }
         cx.status.bastion = Some(BastionStatus {
             id: seen.instance_id,
             name: Some(server.name_any()),

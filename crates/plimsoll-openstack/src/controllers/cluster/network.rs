@@ -29,11 +29,12 @@ pub(super) fn add_external<'a>(graph: &mut Graph<'a>, site: &'a Site) -> Externa
         return Handle::default();
     }
     let recorded = site.recorded.external_network.as_ref().map(|it| it.id.as_str());
-    ExternalNetwork { param: site.spec().external_network.as_ref(), recorded }.add_to(
-        graph,
-        EXTERNAL_NETWORK,
-        &[],
-    )
+    ExternalNetwork {
+        field: "spec.externalNetwork",
+        param: site.spec().external_network.as_ref(),
+        recorded,
+    }
+    .add_to(graph, EXTERNAL_NETWORK, &[])
 }
 
 /// The external network's id, if there is one. If it is unknown nothing is built, so that a

@@ -1,6 +1,7 @@
 //! OpenStackMachine: Cluster API's contract on top of an OpenStackServer.
 
 mod ingress;
+mod template_pairs;
 
 use std::sync::Arc;
 
@@ -59,6 +60,7 @@ impl Reconciler for Machines {
         if cx.is_deleting() {
             return self.delete(cx).await;
         }
+        template_pairs::follow(&self.0, cx).await?;
         let object = Arc::clone(&cx.object);
         if let Some(failure) = not_served(&object.spec.unserved("spec")) {
             let stopped = cx.stop(SPEC, failure);

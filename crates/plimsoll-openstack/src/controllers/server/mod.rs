@@ -15,8 +15,8 @@ use plimsoll_core::{Condition, Intent, Part, Pass, Verdict};
 use plimsoll_kube::{Context, Gate, Inputs, Key, Reconciler, Stopped, cluster_api, conditions};
 
 use super::access::{Access, is_taken_over, not_served};
-use super::parts::{CLOUD, CREDENTIALS, INSTANCE, SPEC};
-use super::{Shared, owned_server};
+use super::parts::{CLOUD, CREDENTIALS, INSTANCE, POOL_ADDRESS, SPEC};
+use super::{Shared, owned_server, pool_address};
 use crate::api::{
     Initialization, OpenStackCluster, OpenStackMachine, OpenStackServer, OpenStackServerSpec,
     OpenStackServerStatus, non_empty,
@@ -39,7 +39,7 @@ impl Reconciler for Servers {
     type Scratch = ();
 
     const FINALIZER: Option<&'static str> = Some(FINALIZER);
-    const PARTS: &'static [Part] = &[SPEC, CREDENTIALS, CLOUD, INSTANCE];
+    const PARTS: &'static [Part] = &[SPEC, CREDENTIALS, CLOUD, INSTANCE, POOL_ADDRESS];
 
     fn gate(&self, inputs: &Inputs, meta: &ObjectMeta) -> Gate {
         self.0.core.gate(inputs, meta)
@@ -69,7 +69,11 @@ impl Reconciler for Servers {
         let tags = spec.tags.iter().chain(spec.ports.iter().flat_map(|port| &port.tags));
         let tags: Vec<_> = tags.cloned().collect();
         access.claim(&self.0, cx, &tags).await?;
+        let address = pool_address::obtain(&self.0, cx).await?;
         let result = self.converge(cx, &access).await;
+        if result.is_ok() {
+            pool_address::settle(&self.0, cx, &access.cloud, address).await;
+        }
         access.close(cx, &tags, result).await
     }
 
@@ -156,11 +160,14 @@ impl Servers {
             let found = claim.find(&cloud.reader).await;
             cx.require(INSTANCE, found)?.is_none()
         };
+        let bootable;
         let mut graph = Graph::default();
         let (mut lookups, mut user_data, mut microversion) = Default::default();
         if creating {
             microversion = cx.require(INSTANCE, cloud.reader.compute_version().await)?;
-            lookups = Lookups::add_to(&mut graph, INSTANCE, "spec", spec);
+            let with_image = self.0.with_image_id(&cx.inputs, object.meta(), "spec", spec).await;
+            bootable = cx.require(INSTANCE, with_image)?;
+            lookups = Lookups::add_to(&mut graph, INSTANCE, "spec", &bootable);
             if let Some(secret) = &spec.user_data_ref {
                 let (key, inputs) = (Key::beside(object.meta(), &secret.name), cx.inputs.clone());
                 user_data = UserData { secrets: &self.0.secrets, inputs, key }.add_to(

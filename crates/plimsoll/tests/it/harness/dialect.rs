@@ -38,6 +38,8 @@ fn sighting(kind: Kind, version: &Version) -> Sighting {
             version.at("status.initialization.provisioned") == true,
             has("spec.controlPlaneEndpoint") && is_claimed,
         ),
+        Kind::OpenStackFloatingIPPool => (has("status.floatingIPNetwork"), false),
+        Kind::OpenStackMachineTemplate => (has("status.capacity"), false),
         _ => (version.at("status.initialization.provisioned") == true, has("spec.providerID")),
     };
     Sighting {

@@ -20,6 +20,12 @@ pub(crate) enum Kind {
     OpenStackCluster,
     OpenStackMachine,
     OpenStackServer,
+    OpenStackMachineTemplate,
+    OpenStackFloatingIPPool,
+    OpenStackClusterIdentity,
+    IPAddressClaim,
+    IPAddress,
+    Image,
     AzureCluster,
     AzureClusterIdentity,
     AzureClusterTemplate,
@@ -46,6 +52,12 @@ impl Kind {
             | Self::AzureMachine
             | Self::AzureMachineTemplate => (INFRASTRUCTURE, "v1beta1"),
             Self::Kyma | Self::Manifest => ("operator.kyma-project.io", "v1beta2"),
+            Self::OpenStackMachineTemplate => (INFRASTRUCTURE, "v1beta2"),
+            Self::OpenStackFloatingIPPool | Self::OpenStackClusterIdentity => {
+                (INFRASTRUCTURE, "v1alpha1")
+            }
+            Self::IPAddressClaim | Self::IPAddress => ("ipam.cluster.x-k8s.io", "v1beta2"),
+            Self::Image => ("openstack.k-orc.cloud", "v1alpha1"),
             Self::Secret | Self::Object => ("", "v1"),
             Self::Event => ("events.k8s.io", "v1"),
         };

@@ -32,6 +32,7 @@ pub(crate) struct Builder<P: Provider> {
     namespaces: usize,
     watch_proxy: bool,
     own_manifests: Option<Edit>,
+    followed: Vec<Kind>,
 }
 
 impl<P: Provider> Builder<P> {
@@ -77,6 +78,12 @@ impl<P: Provider> Builder<P> {
         self.flag(&format!("--feature-gates={gates}"))
     }
 
+    /// Holds one more kind against the status rules.
+    pub(crate) fn following(mut self, kind: Kind) -> Self {
+        self.followed.push(kind);
+        self
+    }
+
     pub(crate) async fn start(self) -> World<P> {
         let world = self.without_operator().await;
         world.operator.start().await;
@@ -108,7 +115,7 @@ impl<P: Provider> Builder<P> {
 
         let (mut namespaces, mut cores, mut watches) = (Vec::new(), Vec::new(), Vec::new());
         for name in names {
-            for &kind in P::KINDS {
+            for &kind in &self.followed {
                 watches.push(Arc::clone(&witness).follow(&background_client, kind, &name).await);
             }
             cores.push({
@@ -173,6 +180,7 @@ impl<P: Provider> World<P> {
             namespaces: 1,
             watch_proxy: false,
             own_manifests: None,
+            followed: P::KINDS.into(),
         }
     }
 

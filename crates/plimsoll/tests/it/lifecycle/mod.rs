@@ -31,6 +31,8 @@ macro_rules! on_both_clouds {
     };
 }
 
+pub(crate) use on_both_clouds;
+
 on_both_clouds![
     templates::upstreams_template_with_a_load_balancer,
     templates::upstreams_template_without_a_load_balancer,

@@ -1,0 +1,46 @@
+//! CAPO's flags, variables and metrics.
+
+use plimsoll_lab::openstack::Service::Network;
+use plimsoll_lab::openstack::{Effect, Fault};
+use serde_json::json;
+
+use crate::harness::{Role, World};
+
+#[tokio::test]
+async fn capos_flags_are_taken_and_its_metrics_are_served() {
+    let without_effect = [
+        "--lb-provider=amphora",
+        "--scope-cache-max-size=0",
+        "--skip-crd-migration-phases=StorageVersionMigration,CleanupManagedFields",
+        "--log-flush-frequency=5s",
+        "--vmodule=a=2",
+    ];
+    let others = [
+        "--feature-gates=PriorityQueue=true,AutoScaleFromZero=false",
+        "--openstackcluster-concurrency=1",
+        "--openstackmachine-concurrency=1",
+        "--openstackmachinetemplate-concurrency=1",
+    ];
+    let flags = without_effect.iter().chain(&others);
+    let world = flags.fold(World::builder(), |builder, flag| builder.flag(flag)).start().await;
+    world
+        .simulator()
+        .inject(Fault::new(Network, "POST", "/v2.0/networks", Effect::Status(503)).times(1));
+    world.cluster("demo", json!({})).await;
+    world.machine("demo", "demo-0", Role::Worker, json!({})).await.ready().await;
+    world.delete_cluster("demo").await;
+
+    let log = world.operator.log();
+    for flag in without_effect.map(|flag| flag.split('=').next().unwrap()) {
+        assert!(log.contains(&format!("{flag} has no effect")), "{flag}");
+    }
+    assert!(!log.contains("no such gate"));
+    let count = async |name: &str, request: &str| {
+        let label = format!("{{request=\"{request}\"}}");
+        world.operator.metric(&format!("capo_openstack_api_{name}"), |it| it.contains(&label)).await
+    };
+    assert_eq!(count("requests_total", "network_create").await, 2);
+    assert_eq!(count("request_errors_total", "network_create").await, 1);
+    assert_eq!(count("request_duration_seconds_count", "server_create").await, 1);
+    assert_eq!(world.operator.metric("capo_openstack_api_request_errors_total", |_| true).await, 1);
+}
