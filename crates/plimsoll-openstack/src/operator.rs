@@ -1,6 +1,7 @@
 //! How the OpenStack operator is installed and started.
 
 use std::num::NonZeroUsize;
+use std::time::Duration;
 
 use plimsoll_kube::{Error, Install, Operator, Runtime};
 
@@ -9,6 +10,7 @@ use crate::controllers::{self, Concurrency};
 use crate::{StorageVersion, admission, api};
 
 const DEFAULT_CONCURRENCY: usize = 10;
+const DEFAULT_VOLUME_MINUTES: u16 = 30;
 const SCALE_FROM_ZERO: &str = "AutoScaleFromZero";
 /// `PriorityQueue` changes nothing, as each object has a task of its own.
 const GATES: &[&str] = &[SCALE_FROM_ZERO, "PriorityQueue"];
@@ -126,5 +128,18 @@ async fn start(runtime: Runtime, options: Options) -> Result<(), Error> {
         templates: (runtime.settings.feature_gate(SCALE_FROM_ZERO) == Some(true))
             .then(|| or_default(options.openstackmachinetemplate_concurrency)),
     };
-    controllers::run(runtime, sessions, concurrency).await
+    controllers::run(runtime, sessions, concurrency, volume_patience()?).await
+}
+
+/// For all its name, CAPO's variable bounds only the wait for a volume.
+fn volume_patience() -> Result<Duration, Error> {
+    const VARIABLE: &str = "CLUSTER_API_OPENSTACK_INSTANCE_CREATE_TIMEOUT";
+    let text = std::env::var(VARIABLE).unwrap_or_default();
+    let minutes = match text.trim() {
+        "" => DEFAULT_VOLUME_MINUTES,
+        text => text.parse().map_err(|_| {
+            Error::new(format!("{VARIABLE} must be a whole number of minutes, not {text:?}"))
+        })?,
+    };
+    Ok(Duration::from_mins(minutes.into()))
 }

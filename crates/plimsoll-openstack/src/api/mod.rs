@@ -17,7 +17,6 @@ mod server;
 mod template;
 #[cfg(test)]
 pub(crate) mod tests;
-mod unserved;
 mod v1beta1;
 
 pub use self::crd::StorageVersion;

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use kube::Resource;
 use kube::api::ObjectMeta;
-use plimsoll_core::{Failure, Impact, Outcome, Pass, Wait};
+use plimsoll_core::{Failure, Outcome, Pass, Wait};
 use plimsoll_kube::{Context, Reconciler, SecretData, Stopped};
 
 use super::identity::unusable;
@@ -37,13 +37,6 @@ fn is_claimed<R: Reconciler>(meta: &ObjectMeta) -> bool {
 pub(super) fn is_taken_over<R: Reconciler>(meta: &ObjectMeta) -> bool {
     annotations::get(meta, annotations::TAKEN_OVER).is_some()
         || (is_claimed::<R>(meta) && annotations::get(meta, annotations::PROJECT).is_none())
-}
-
-/// The failure of a spec that uses fields which this release does not act on.
-pub(super) fn not_served(paths: &[String]) -> Option<Failure> {
-    let message = format!("not served yet: {}", paths.join(", "));
-    (!paths.is_empty())
-        .then(|| Failure::permanent("NotServed", message).with_impact(Impact::Serving))
 }
 
 impl Access {

@@ -60,6 +60,7 @@ struct Shared {
     sessions: Sessions,
     inventories: Inventories,
     sync_period: Duration,
+    volume_patience: Duration,
 }
 
 /// Whether an object without its latch is still being built, rather than just moved.
@@ -72,6 +73,7 @@ pub(crate) async fn run(
     runtime: Runtime,
     sessions: Sessions,
     concurrency: Concurrency,
+    volume_patience: Duration,
 ) -> Result<(), Error> {
     let shared = Arc::new(Shared {
         core: Core::new(&runtime),
@@ -88,6 +90,7 @@ pub(crate) async fn run(
         sessions,
         inventories: Inventories::default(),
         sync_period: runtime.settings.sync_period,
+        volume_patience,
     });
     let work = async {
         // Acting on half-filled caches would take what is not listed yet for absent.

@@ -67,6 +67,8 @@ pub(crate) struct ServerVolume<'a> {
     pub image: Handle<Arc<Image>>,
     /// Whether our predecessor may have made it, and got no further.
     pub inherited: bool,
+    /// How long it may take to become available.
+    pub patience: Duration,
     pub deleting: bool,
 }
 
@@ -134,7 +136,9 @@ impl Resource<OpenStack> for ServerVolume<'_> {
         let message = format!("volume {} is {}", volume.name, volume.status);
         match volume.status.as_str() {
             "available" => Ok(Move::Settled),
-            _ if volume.is_changing() => Ok(Move::Wait(Wait::polled("VolumeNotReady", message))),
+            _ if volume.is_changing() => {
+                Ok(Move::Wait(Wait::polled("VolumeNotReady", message).within(self.patience)))
+            }
             _ => Err(Failure::permanent("VolumeError", message).again_in(RECHECK)),
         }
     }

@@ -1,9 +1,9 @@
-//! The defaults that live in code, and the report of unserved fields.
+//! The defaults that live in code.
 
 use serde::de::DeserializeOwned;
 
 use super::*;
-use crate::api::{OpenStackClusterSpec, OpenStackMachineSpec, OpenStackServerSpec};
+use crate::api::{OpenStackClusterSpec, OpenStackServerSpec};
 
 fn spec<S: DeserializeOwned>(kind: &str, patch: &str) -> S {
     serde_json::from_value(sample(kind, &[patch])["spec"].take()).unwrap()
@@ -50,15 +50,4 @@ fn port_security_is_read_in_either_spelling() {
     let ports = spec::<OpenStackServerSpec>(SERVER, ports).ports;
     let settings: Vec<_> = ports.iter().map(|port| port.port_security()).collect();
     assert_eq!(settings, [None, Some(false), Some(false), Some(true)]);
-}
-
-#[test]
-fn unserved_fields_are_named_in_full() {
-    let all = "identityRef: {type: ClusterIdentity, name: a, cloudName: a},
-        image: {filter: null, imageRef: {name: a}}, floatingIPPoolRef: {kind: a, name: a}";
-    let fields = ["identityRef.type", "image.imageRef", "floatingIPPoolRef"];
-    let under = |prefix| fields.map(|field| format!("{prefix}.{field}"));
-    assert_eq!(spec::<OpenStackServerSpec>(SERVER, all).unserved(), under("spec"));
-    let machine = spec::<OpenStackMachineSpec>(MACHINE, all);
-    assert_eq!(machine.unserved("spec.bastion.spec"), under("spec.bastion.spec"));
 }

@@ -14,7 +14,6 @@ use crate::api::{
 };
 use crate::cloud::{OpenStack, Scope};
 use crate::controllers::Shared;
-use crate::controllers::access::not_served;
 use crate::controllers::owned_server::{self, MainPort, OwnedServer, main_port};
 use crate::controllers::parts::{BASTION, ROUTER};
 use crate::controllers::server::{Lookups, flavor_of};
@@ -106,9 +105,6 @@ impl<'a> Bastion<'a> {
             cx.pass.note(BASTION, "identityRef and providerID have no effect on a bastion");
         }
         let spec = OpenStackMachineSpec { identity_ref: None, ..spec.clone() };
-        if let Some(failure) = not_served(&spec.unserved(FIELD)) {
-            return Err(failure.into());
-        }
         let cluster = as_seen(cx);
         let group = cx.status.bastion_security_group.as_ref();
         let mut derived = owned_server::derive(&spec, &cluster, group).ok_or(Outcome::Blocked)?;

@@ -19,7 +19,7 @@ use plimsoll_core::{Condition, Impact, Outcome, Part, Verdict, Wait};
 use plimsoll_kube::cluster_api::{Cluster, waiting_for_owner};
 use plimsoll_kube::{Context, Gate, Inputs, Key, Reconciler, Stopped, conditions};
 
-use super::access::{Access, not_served};
+use super::access::Access;
 use super::parts::{
     BASTION, CLOUD, CREDENTIALS, ENDPOINT, EXTERNAL_NETWORK, GROUPS, MACHINES, NETWORK, OWNER,
     ROUTER, SERVER_GROUPS, SPEC, WORKLOADS, ZONES,
@@ -68,7 +68,11 @@ impl Reconciler for Clusters {
         // Whatever stops the pass here, broken credentials are still reported beside it.
         let (cluster, obstacle) = match cx.is_deleting() {
             true => (None, self.wait_for_machines(cx)),
-            false => (Some(self.owner(cx)?), check_spec(cx, spec)),
+            false => {
+                let cluster = self.owner(cx)?;
+                note_idle_fields(cx, spec);
+                (Some(cluster), Ok(()))
+            }
         };
         let access = Access::open(&self.0, cx, &spec.identity_ref, cx.status.provisioned()).await;
         let mut access = access.inspect_err(|_| bastion::check_without_access(&self.0, cx))?;
@@ -179,8 +183,8 @@ impl Clusters {
     }
 }
 
-/// Reports the fields that cannot take effect. Nothing is built around one that is not served.
-fn check_spec(cx: &mut Context<Clusters>, spec: &OpenStackClusterSpec) -> Result<(), Stopped> {
+/// Reports the fields that cannot take effect.
+fn note_idle_fields(cx: &mut Context<Clusters>, spec: &OpenStackClusterSpec) {
     let managed = !spec.managed_subnets.is_empty();
     let fixed_ip_unused = !spec.has_api_port() && spec.floating_ip_enabled();
     let own_port = spec.api_server.as_ref().and_then(|api| api.port).filter(|port| *port != 0);
@@ -228,8 +232,5 @@ fn check_spec(cx: &mut Context<Clusters>, spec: &OpenStackClusterSpec) -> Result
     for (_, field, why) in no_effect.into_iter().filter(|(applies, ..)| *applies) {
         cx.pass.note(SPEC, format!("{field} has no effect {why}"));
     }
-    let outcome = not_served(&spec.unserved()).map_or(Outcome::Done, Outcome::Failed);
-    let may_go_on = outcome == Outcome::Done || cx.pass.provisioned;
-    let stopped = cx.stop(SPEC, outcome);
-    if may_go_on { Ok(()) } else { Err(stopped) }
+    cx.pass.report(SPEC, Outcome::Done);
 }

@@ -12,9 +12,9 @@ use plimsoll_kube::cluster_api::{self, Cluster, Machine, waiting_for_owner};
 use plimsoll_kube::{Context, Gate, Inputs, Key, Reconciler, Stopped, conditions};
 use serde_json::json;
 
-use super::access::{Access, not_served};
+use super::access::Access;
 use super::owned_server::{self, OwnedServer};
-use super::parts::{CREDENTIALS, INSTANCE, JOINED, JOINING, OWNER, SPEC};
+use super::parts::{CREDENTIALS, INSTANCE, JOINED, JOINING, OWNER};
 use super::{Shared, server};
 use crate::api::{
     Address, Initialization, OpenStackCluster, OpenStackMachine, OpenStackMachineStatus,
@@ -50,7 +50,7 @@ impl Reconciler for Machines {
 
     const FINALIZER: Option<&'static str> =
         Some("openstackmachine.infrastructure.cluster.x-k8s.io");
-    const PARTS: &'static [Part] = &[OWNER, SPEC, CREDENTIALS, INSTANCE, JOINING, JOINED];
+    const PARTS: &'static [Part] = &[OWNER, CREDENTIALS, INSTANCE, JOINING, JOINED];
 
     fn gate(&self, inputs: &Inputs, meta: &ObjectMeta) -> Gate {
         self.0.core.gate(inputs, meta)
@@ -62,14 +62,6 @@ impl Reconciler for Machines {
         }
         template_pairs::follow(&self.0, cx).await?;
         let object = Arc::clone(&cx.object);
-        if let Some(failure) = not_served(&object.spec.unserved("spec")) {
-            let stopped = cx.stop(SPEC, failure);
-            if !cx.pass.provisioned {
-                return Err(stopped);
-            }
-        }
-        // Or else a later step that stops the pass would keep an old complaint standing.
-        cx.pass.report(SPEC, Outcome::Done);
         let family = self.family(cx).map_err(|outcome| unless_running(cx, outcome));
         let family = cx.require(OWNER, family)?;
         cx.pass.report(OWNER, Outcome::Done);

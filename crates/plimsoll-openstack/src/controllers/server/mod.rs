@@ -14,7 +14,7 @@ use plimsoll_core::graph::Want;
 use plimsoll_core::{Condition, Intent, Part, Pass, Verdict};
 use plimsoll_kube::{Context, Gate, Inputs, Key, Reconciler, Stopped, cluster_api, conditions};
 
-use super::access::{Access, is_taken_over, not_served};
+use super::access::{Access, is_taken_over};
 use super::parts::{CLOUD, CREDENTIALS, INSTANCE, POOL_ADDRESS, SPEC};
 use super::{Shared, owned_server, pool_address};
 use crate::api::{
@@ -55,13 +55,6 @@ impl Reconciler for Servers {
             cx.status.instance_id = Some(id);
             cx.status.initialization = Initialization::done();
             cx.pass.provisioned = true;
-        }
-        let unserved = not_served(&spec.unserved()).filter(|_| !cx.is_deleting());
-        if let Some(failure) = unserved.clone() {
-            let stopped = cx.stop(SPEC, failure);
-            if cx.status.instance_id.is_none() {
-                return Err(stopped);
-            }
         }
 
         let has_record = cx.status.resources.is_some();
@@ -208,6 +201,7 @@ impl Servers {
                 server_zone: non_empty(&spec.availability_zone),
                 image: image.clone(),
                 inherited: taken_over && recorded.is_none(),
+                patience: self.0.volume_patience,
                 deleting,
             };
             volumes.insert(index, graph.add(INSTANCE, Want::Present, &all, volume));

@@ -31,7 +31,7 @@ macro_rules! on_both_clouds {
     };
 }
 
-pub(crate) use on_both_clouds;
+mod sharing;
 
 on_both_clouds![
     templates::upstreams_template_with_a_load_balancer,

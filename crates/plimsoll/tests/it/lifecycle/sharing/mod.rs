@@ -12,7 +12,6 @@ use serde_json::json;
 use tokio::sync::OnceCell;
 
 use crate::harness::{Kind, World};
-use crate::lifecycle::on_both_clouds;
 
 on_both_clouds![
     identities::an_identity_serves_only_the_namespaces_that_it_selects,

@@ -1,10 +1,11 @@
 //! CAPO's flags, variables and metrics.
 
+use plimsoll_core::condition::DEGRADED;
 use plimsoll_lab::openstack::Service::Network;
 use plimsoll_lab::openstack::{Effect, Fault};
 use serde_json::json;
 
-use crate::harness::{Role, World};
+use crate::harness::{Kind, Role, Version, World, secs};
 
 #[tokio::test]
 async fn capos_flags_are_taken_and_its_metrics_are_served() {
@@ -43,4 +44,19 @@ async fn capos_flags_are_taken_and_its_metrics_are_served() {
     assert_eq!(count("request_errors_total", "network_create").await, 1);
     assert_eq!(count("request_duration_seconds_count", "server_create").await, 1);
     assert_eq!(world.operator.metric("capo_openstack_api_request_errors_total", |_| true).await, 1);
+}
+
+#[tokio::test]
+async fn capos_timeout_variable_bounds_the_wait_for_a_volume() {
+    let slow = World::builder().simulator(|options| options.settle_time = secs(3));
+    let world = slow.without_operator().await;
+    world.operator.start_with(&[("CLUSTER_API_OPENSTACK_INSTANCE_CREATE_TIMEOUT", "0")]).await;
+    world.cluster("demo", json!({})).await;
+    let with_volume = json!({"rootVolume": {"sizeGiB": 20}});
+    let machine = world.machine("demo", "demo-0", Role::Worker, with_volume).await;
+    machine.ready().await;
+    let is_overdue = |it: &Version| {
+        it.reason(DEGRADED) == "WaitOverdue" && it.message(DEGRADED).contains("volume demo-0-root")
+    };
+    assert!(world.object(Kind::OpenStackServer, "demo-0").history().await.iter().any(is_overdue));
 }
