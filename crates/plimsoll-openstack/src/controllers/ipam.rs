@@ -1,10 +1,14 @@
 //! Cluster API's IPAddressClaim and IPAddress, as far as pools and servers use them.
 
+use std::sync::Arc;
+
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
-use kube::Resource;
 use kube::api::ObjectMeta;
+use kube::{Resource, ResourceExt};
+use plimsoll_core::Failure;
+use plimsoll_kube::{Cache, Key, Kind};
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use serde_json::json;
 
 use crate::api::FloatingIpPool;
 
@@ -103,10 +107,25 @@ pub(super) fn owner<K: Resource<DynamicType = ()>>(
     Some(reference)
 }
 
-/// The merge patch that takes one finalizer off this very version of an object.
-pub(super) fn without_finalizer(meta: &ObjectMeta, finalizer: &str) -> Option<Value> {
-    let (ours, others): (Vec<_>, Vec<_>) =
-        meta.finalizers.iter().flatten().partition(|it| *it == finalizer);
-    let metadata = json!({"finalizers": others, "resourceVersion": meta.resource_version});
-    (!ours.is_empty()).then(|| json!({ "metadata": metadata }))
+/// Takes our finalizer off an object, and deletes it.
+pub(super) async fn remove<K: Kind>(
+    cache: &Cache<K>,
+    mut object: Arc<K>,
+    finalizer: &str,
+) -> Result<(), Failure> {
+    // The garbage collector often gets to the object at the same moment.
+    let mut may_retry = true;
+    while object.finalizers().iter().any(|it| it == finalizer) {
+        let others: Vec<_> = object.finalizers().iter().filter(|it| *it != finalizer).collect();
+        let metadata = json!({"finalizers": others, "resourceVersion": object.resource_version()});
+        let Err(failure) = cache.patch(&object, json!({ "metadata": metadata })).await else {
+            break;
+        };
+        match cache.fetch(&Key::of(object.meta())).await?.filter(|it| it.uid() == object.uid()) {
+            Some(newer) if std::mem::take(&mut may_retry) => object = newer,
+            Some(_) => return Err(failure),
+            None => return Ok(()),
+        }
+    }
+    cache.delete(&object).await
 }

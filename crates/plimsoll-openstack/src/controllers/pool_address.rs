@@ -167,9 +167,6 @@ fn new_claim(server: &OpenStackServer, pool: &PoolRef, key: &Key) -> Result<Clai
 async fn release(shared: &Shared, server: &OpenStackServer) -> Result<(), Failure> {
     let claims = shared.claims.filled().await?;
     let claim = claims.fetch(&claim_key(server)).await?;
-    let Some(mut claim) = claim.filter(|claim| is_claim_of(server, claim)) else { return Ok(()) };
-    if let Some(patch) = ipam::without_finalizer(claim.meta(), CLAIM_FINALIZER) {
-        claim = claims.patch(&claim, patch).await?;
-    }
-    claims.delete(&claim).await
+    let Some(claim) = claim.filter(|claim| is_claim_of(server, claim)) else { return Ok(()) };
+    ipam::remove(claims, claim, CLAIM_FINALIZER).await
 }

@@ -225,3 +225,13 @@ fn fields_that_would_do_harm() {
     let moved = "ports: [{valueSpecs: [{name: a, key: project_id, value: b}]}]";
     refuses(MACHINE, moved, "spec.ports[0].valueSpecs[0].key");
 }
+
+#[test]
+fn pools() {
+    admits(POOL, "maxIPs: -1, preAllocatedFloatingIPs: [192.0.2.1]");
+    refuses(POOL, "maxIPs: -2", "spec.maxIPs");
+    let field = "spec.preAllocatedFloatingIPs";
+    let cases = [("192.0.2.1/32", Some("[0]")), ("192.0.2.1, '2001:db8::1'", Some("[1]"))];
+    check_each(POOL, "preAllocatedFloatingIPs: [@]", field, &cases);
+    refuses(POOL, &format!("preAllocatedFloatingIPs: [{}]", "192.0.2.1,".repeat(4097)), field);
+}

@@ -31,6 +31,7 @@ pub(crate) fn sample(kind: &str, patches: &[&str]) -> Value {
         CLUSTER | CLUSTER_TEMPLATE => {
             "{identityRef: {name: a, cloudName: a}, managedSubnets: [{cidr: 10.6.0.0/24}]}"
         }
+        POOL => "{identityRef: {name: a, cloudName: a}, reclaimPolicy: Retain}",
         MACHINE | MACHINE_TEMPLATE => "{flavor: {id: small}, image: {filter: {name: a}}}",
         _ => {
             "{identityRef: {name: a, cloudName: a}, flavor: small, image: {filter: {name: a}},
@@ -49,7 +50,7 @@ pub(crate) fn sample(kind: &str, patches: &[&str]) -> Value {
 }
 
 fn version(kind: &str) -> &'static str {
-    if kind == SERVER { "v1alpha1" } else { "v1beta2" }
+    if [SERVER, POOL, IDENTITY].contains(&kind) { "v1alpha1" } else { "v1beta2" }
 }
 
 fn merge(target: &mut Value, patch: Value) {

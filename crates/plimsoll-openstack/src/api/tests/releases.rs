@@ -14,8 +14,8 @@ fn departures_from(release: &str) -> Option<BTreeSet<String>> {
         let theirs = format!("{release}/infrastructure.cluster.x-k8s.io_{}.yaml", {
             ours["spec"]["names"]["plural"].as_str().unwrap()
         });
-        let version = if [SERVER, POOL, IDENTITY].contains(&kind) { "v1alpha1" } else { "v1beta1" };
-        let found = departures(&ours, &yaml(&upstream_file(&theirs)?), version);
+        let version = version(kind).replace("beta2", "beta1");
+        let found = departures(&ours, &yaml(&upstream_file(&theirs)?), &version);
         // Optional fields of our own, and integers that are 32 bits wide in v1beta2 anyway.
         let matters = |line: &&String| !line.ends_with("only ours") && !line.ends_with("format");
         all.extend(

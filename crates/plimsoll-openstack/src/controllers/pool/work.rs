@@ -59,7 +59,7 @@ impl Work<'_> {
     }
 
     /// Whether the IPAddress is gone now.
-    async fn take_back(&self, cx: &mut Cx, address: &Address) -> Result<bool, Failure> {
+    async fn take_back(&self, cx: &mut Cx, address: &Arc<Address>) -> Result<bool, Failure> {
         let stocked = self.stock.find(&self.cloud.reader).await?;
         let deletes = self.pool.spec.reclaim_policy == ReclaimPolicy::Delete;
         if let Some(it) = stocked.iter().find(|it| deletes && it.address == address.spec.address) {
@@ -71,10 +71,7 @@ impl Work<'_> {
             }
         }
         let addresses = self.shared.addresses.filled().await?;
-        if let Some(patch) = ipam::without_finalizer(address.meta(), ADDRESS_FINALIZER) {
-            addresses.patch(address, patch).await?;
-        }
-        addresses.delete(address).await.map(|()| true)
+        ipam::remove(addresses, Arc::clone(address), ADDRESS_FINALIZER).await.map(|()| true)
     }
 
     async fn serve(&mut self, cx: &mut Cx) -> Result<(), Failure> {

@@ -8,7 +8,7 @@ use serde_json::json;
 
 use super::pools::{POOL_READY, address_of, claim, pool, release};
 use super::{install_ipam, with_ipam};
-use crate::harness::{Kind, World, eventually, secs};
+use crate::harness::{Kind, World, eventually, holds_for, secs};
 use crate::lifecycle::fixtures::{id, text};
 
 fn on_allocation(effect: Effect) -> Fault {
@@ -57,7 +57,8 @@ async fn a_pause_and_a_watch_filter_are_obeyed() {
     pool.until("skipping both", |it| names_both(it.message(POOL_READY))).await;
     assert_eq!(world.cloud.writes().len(), 0);
     cluster.patch(json!({"spec": {"paused": false}})).await;
-    address_of(&world, "a").await;
+    let held = json!([address_of(&world, "a").await]);
+    pool.until("listing it", |it| it.at("status.claimedIPs") == &held).await;
 
     // What `clusterctl move` does at the source must not cost the address.
     cluster.patch(json!({"spec": {"paused": true}})).await;
@@ -66,18 +67,18 @@ async fn a_pause_and_a_watch_filter_are_obeyed() {
     address.patch(json!({"metadata": {"annotations": for_move}})).await;
     address.delete().await;
     world.object(Kind::IPAddressClaim, "a").delete().await;
-    pool.stays(secs(1), "holding it", |it| it.at("status.claimedIPs") != &json!([])).await;
+    pool.stays(secs(1), "holding it", |it| it.at("status.claimedIPs") == &held).await;
     assert_eq!(world.cloud.added_ids("floatingip").await.len(), 1);
 
     pool.patch(json!({"metadata": {"annotations": {"cluster.x-k8s.io/paused": ""}}})).await;
     pool.until_is(PAUSED, True).await;
     let unserved = claim(&world, "c", json!({})).await;
     let is_waiting = async || unserved.get().await.at("status").is_null();
-    crate::harness::holds_for(secs(1), "a paused pool serves nothing", is_waiting).await;
+    holds_for(secs(1), "a paused pool serves nothing", is_waiting).await;
     let disowned =
         json!({"annotations": null, "labels": {"cluster.x-k8s.io/watch-filter": "other"}});
     pool.patch(json!({"metadata": disowned})).await;
-    crate::harness::holds_for(secs(1), "another instance's pool serves nothing", is_waiting).await;
+    holds_for(secs(1), "another instance's pool serves nothing", is_waiting).await;
 }
 
 #[tokio::test]

@@ -5,7 +5,7 @@ use plimsoll_core::condition::{DEGRADED, DELETING, READY};
 use serde_json::{Value, json};
 
 use super::with_ipam;
-use crate::harness::{Builder, Kind, Object, Role, World, merged};
+use crate::harness::{Builder, CREDENTIALS, Kind, Object, Role, Version, World, merged};
 use crate::lifecycle::fixtures::{addresses, set, text};
 
 const GROUP: &str = "infrastructure.cluster.x-k8s.io";
@@ -29,7 +29,7 @@ pub(super) async fn claim(world: &World, name: &str, changes: Value) -> Object {
 }
 
 pub(super) async fn address_of(world: &World, claim: &str) -> String {
-    let is_served = |it: &crate::harness::Version| it.at("status.addressRef.name") == claim;
+    let is_served = |it: &Version| it.at("status.addressRef.name") == claim;
     world.object(Kind::IPAddressClaim, claim).until("served", is_served).await;
     world.object(Kind::IPAddress, claim).get().await.text("spec.address").into()
 }
@@ -130,4 +130,26 @@ pub(super) async fn retain_keeps_addresses_and_the_users_own_are_never_deleted(b
     pool.gone().await;
     assert_eq!(world.cloud.added_ids("floatingip").await, [text(&own["id"])]);
     world.cloud.remove("floatingips", &own).await;
+}
+
+#[tokio::test]
+async fn a_bastion_with_a_pool_has_that_pools_address_and_no_other() {
+    let world = with_ipam(World::builder()).await;
+    let pool = pool(&world, json!({})).await;
+    let reference = json!({"apiGroup": GROUP, "kind": "OpenStackFloatingIPPool", "name": "pool"});
+    let bastion = json!({"spec": world.machine_spec(json!({"floatingIPPoolRef": reference}))});
+    let private = json!({"enableFloatingIP": false, "fixedIP": "10.6.0.9"});
+    let cluster = world.cluster("demo", json!({"bastion": bastion, "apiServer": private})).await;
+    let address = address_of(&world, "demo-bastion-floating-ip-address").await;
+    cluster.until("showing it", |it| it.at("status.bastion.floatingIP") == &address).await;
+    cluster.ready().await;
+    assert_eq!(world.cloud.added_ids("floatingip").await.len(), 1);
+
+    // A namespace's objects may go in any order, the credentials first.
+    world.object(Kind::Secret, CREDENTIALS).delete().await;
+    pool.delete().await;
+    world.delete_cluster("demo").await;
+    pool.gone().await;
+    world.object(Kind::Secret, CREDENTIALS).gone().await;
+    world.cloud.assert_as_before().await;
 }
