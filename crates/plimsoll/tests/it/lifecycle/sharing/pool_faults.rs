@@ -25,14 +25,14 @@ async fn a_crash_or_a_late_allocation_leaves_one_address_per_claim() {
     world.operator.kill();
     world.operator.start().await;
     let first = address_of(&world, "a").await;
-    assert_eq!(world.cloud.added_ids("floatingip").await.len(), 1);
+    assert_eq!(world.cloud.added_ids("floating-ip").await.len(), 1);
 
     world.simulator().inject(on_allocation(Effect::WorkLate(secs(4))));
     claim(&world, "b", json!({})).await;
     assert_ne!(address_of(&world, "b").await, first);
     let removed_one = async || world.cloud.writes().iter().any(|call| call.method == "DELETE");
     eventually("the late one to be removed", removed_one).await;
-    assert_eq!(world.cloud.added_ids("floatingip").await.len(), 2);
+    assert_eq!(world.cloud.added_ids("floating-ip").await.len(), 2);
 
     let lost = world.cloud.floating_ip(&first).await;
     world.cloud.remove("floatingips", &lost).await;
@@ -68,7 +68,7 @@ async fn a_pause_and_a_watch_filter_are_obeyed() {
     address.delete().await;
     world.object(Kind::IPAddressClaim, "a").delete().await;
     pool.stays(secs(1), "holding it", |it| it.at("status.claimedIPs") == &held).await;
-    assert_eq!(world.cloud.added_ids("floatingip").await.len(), 1);
+    assert_eq!(world.cloud.added_ids("floating-ip").await.len(), 1);
 
     pool.patch(json!({"metadata": {"annotations": {"cluster.x-k8s.io/paused": ""}}})).await;
     pool.until_is(PAUSED, True).await;
@@ -105,7 +105,7 @@ async fn capos_addresses_are_adopted_without_a_write_and_no_others() {
     release(&world, "a").await;
     pool.delete().await;
     pool.gone().await;
-    assert_eq!(world.cloud.added_ids("floatingip").await, [id(&foreign)]);
+    assert_eq!(world.cloud.added_ids("floating-ip").await, [id(&foreign)]);
 }
 
 /// On the second control plane, where no other test installs it.

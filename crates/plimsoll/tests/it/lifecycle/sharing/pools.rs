@@ -124,11 +124,23 @@ pub(super) async fn retain_keeps_addresses_and_the_users_own_are_never_deleted(b
     let moved = json!({"spec": {"floatingIPNetwork": {"filter": {"name": "other"}}}});
     let refusal = pool.try_patch(moved).await.unwrap_err().to_string();
     assert!(refusal.contains("spec.floatingIPNetwork"), "{refusal}");
-    pool.patch(json!({"spec": {"reclaimPolicy": "Delete"}})).await;
-    release(&world, "a").await;
+
+    // Each field that may change takes effect.
+    let spec = json!({"reclaimPolicy": "Delete", "maxIPs": 3, "preAllocatedFloatingIPs": [own_address, allocated]});
+    pool.patch(json!({"spec": spec})).await;
+    for name in ["d", "e"] {
+        claim(&world, name, json!({})).await;
+        address_of(&world, name).await;
+    }
+    for name in ["a", "d", "e"] {
+        release(&world, name).await;
+    }
+    assert_eq!(world.cloud.added_ids("floating-ip").await.len(), 2);
+    let spec = json!({"reclaimPolicy": "Retain", "preAllocatedFloatingIPs": [own_address]});
+    pool.patch(json!({"spec": spec})).await;
     pool.delete().await;
     pool.gone().await;
-    assert_eq!(world.cloud.added_ids("floatingip").await, [text(&own["id"])]);
+    assert_eq!(world.cloud.added_ids("floating-ip").await, [text(&own["id"])]);
     world.cloud.remove("floatingips", &own).await;
 }
 
@@ -143,7 +155,7 @@ async fn a_bastion_with_a_pool_has_that_pools_address_and_no_other() {
     let address = address_of(&world, "demo-bastion-floating-ip-address").await;
     cluster.until("showing it", |it| it.at("status.bastion.floatingIP") == &address).await;
     cluster.ready().await;
-    assert_eq!(world.cloud.added_ids("floatingip").await.len(), 1);
+    assert_eq!(world.cloud.added_ids("floating-ip").await.len(), 1);
 
     // A namespace's objects may go in any order, the credentials first.
     world.object(Kind::Secret, CREDENTIALS).delete().await;
