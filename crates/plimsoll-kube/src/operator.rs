@@ -31,6 +31,7 @@ pub struct Operator {
     pub(crate) local_rules: BTreeMap<String, Vec<PolicyRule>>,
     pub(crate) companions: Vec<Value>,
     pub(crate) traces: Option<Traces>,
+    pub(crate) co_owned: Vec<&'static str>,
     pub(crate) gates: &'static [&'static str],
     pub(crate) edit_deployment: Option<EditDeployment>,
     pub(crate) choose_timing: Option<ChooseTiming>,
@@ -66,6 +67,7 @@ impl Operator {
             local_rules: BTreeMap::new(),
             companions: Vec::new(),
             traces: None,
+            co_owned: Vec::new(),
             gates: &[],
             edit_deployment: None,
             choose_timing: None,
@@ -123,6 +125,14 @@ impl Operator {
         conditions: &'static [&'static str],
     ) -> Self {
         Self { traces: Some(Traces { secret_finalizer, conditions }), ..self }
+    }
+
+    /// Names another project's CRD whose objects get one of the operator's as a second owner. The
+    /// predecessor counts on their going with the first, so `release` removes the second.
+    #[must_use]
+    pub fn with_co_owned(mut self, crd: &'static str) -> Self {
+        self.co_owned.push(crd);
+        self
     }
 
     /// Lets the operator adjust the Deployment that runs it.

@@ -96,6 +96,7 @@ pub fn operator(options: Options) -> Operator {
         .with_gates(GATES)
         .with_webhooks(api::conversions())
         .with_traces(controllers::SECRET_FINALIZER, controllers::NEW_CONDITIONS)
+        .with_co_owned("ipaddresses.ipam.cluster.x-k8s.io")
         .with_webhooks(admission::webhooks())
         .with_rule(GROUP, &kinds, &["get", "list", "watch", "patch"])
         .with_rule(GROUP, &statuses, &["patch"])

@@ -22,9 +22,13 @@ struct Installed {
 
 impl Installed {
     async fn all(client: &Client, operator: &Operator) -> Result<Vec<Self>, Error> {
+        Self::named(client, operator.crds.iter().map(ResourceExt::name_any).collect()).await
+    }
+
+    async fn named(client: &Client, names: Vec<String>) -> Result<Vec<Self>, Error> {
         let api = Api::<CustomResourceDefinition>::all(client.clone());
         let mut installed = Vec::new();
-        for name in operator.crds.iter().map(ResourceExt::name_any) {
+        for name in names {
             let crd = api.get_opt(&name).await.map_err(cannot(format!("read the CRD {name}")))?;
             installed.extend(crd.and_then(Self::of));
         }

@@ -70,6 +70,14 @@ pub async fn release(
                 .await;
         }
     }
+    let co_owned = operator.co_owned.iter().map(ToString::to_string).collect();
+    for kind in Installed::named(client, co_owned).await? {
+        let is_shared = |meta: &ObjectMeta| meta.owner_references.iter().flatten().count() > 1;
+        let objects = targets(client, &kind.resource, namespace, is_shared).await;
+        for object in objects.unwrap_or_else(|error| job.failed(error)) {
+            job.edit(&object, Section::Metadata, |it| Ok(without_owners(it, &kinds))).await;
+        }
+    }
     let more = job.failures.len().saturating_sub(1);
     match job.failures.into_iter().next() {
         None => Ok(()),
@@ -204,6 +212,11 @@ fn without(
 
 fn without_finalizers(object: &Value, unwanted: impl Fn(&str) -> bool) -> Option<Change> {
     without(&object["metadata"], "finalizers", text, unwanted)
+}
+
+fn without_owners(object: &Value, kinds: &[Installed]) -> Option<Change> {
+    let is_ours = |kind: &str| kinds.iter().any(|it| it.resource.kind == kind);
+    without(&object["metadata"], "ownerReferences", |owner| text(&owner["kind"]), is_ours)
 }
 
 /// The predecessor would leave them as they are for ever.

@@ -8,8 +8,9 @@ use serde_json::json;
 
 use super::pools::{POOL_READY, address_of, claim, pool, release};
 use super::{install_ipam, with_ipam};
-use crate::harness::{Kind, World, eventually, holds_for, secs};
+use crate::harness::{BY_PREDECESSOR, Kind, World, eventually, holds_for, secs};
 use crate::lifecycle::fixtures::{id, text};
+use crate::program::{plimsoll, succeeds};
 
 fn on_allocation(effect: Effect) -> Fault {
     Fault::new(Network, "POST", "/v2.0/floatingips", effect).times(1)
@@ -121,4 +122,23 @@ async fn ipam_is_missed_only_by_its_users_and_noticed_when_it_comes() {
     );
     install_ipam(&world).await;
     pool.ready().await;
+}
+
+/// CAPO leaves it to the garbage collector to delete an IPAddress, which a second owner prevents.
+#[tokio::test]
+async fn release_leaves_an_address_to_its_claim_alone() {
+    let world = with_ipam(World::builder()).await;
+    pool(&world, json!({"reclaimPolicy": "Retain"})).await;
+    claim(&world, "a", json!({})).await;
+    address_of(&world, "a").await;
+    world.operator.stop().await;
+    let pool = world.object(Kind::OpenStackFloatingIPPool, "pool");
+    pool.patch(json!({"metadata": {"labels": {BY_PREDECESSOR: ""}}})).await;
+
+    let mut release =
+        plimsoll(&format!("release --controllers=openstack --force --namespace={}", world.name));
+    succeeds(release.arg("--kubeconfig").arg(world.control_plane.kubeconfig())).await;
+    let address = world.object(Kind::IPAddress, "a").get().await;
+    assert_eq!(address.at("metadata.ownerReferences.0.kind"), "IPAddressClaim");
+    assert!(address.at("metadata.ownerReferences.1").is_null());
 }
