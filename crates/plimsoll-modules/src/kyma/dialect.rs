@@ -87,11 +87,14 @@ fn state_of(manifest: &Manifest) -> (State, Option<String>) {
     let witness = status.conditions.iter().find(|condition| condition.type_ == witness);
     let examined = witness.and_then(|condition| condition.observed_generation);
     let stale = examined.is_some() && examined < manifest.metadata.generation;
+    let skipped = is_on(label_of(&manifest.metadata, label::SKIP_RECONCILIATION));
+    let doing =
+        |work: &str| Some(if skipped { "its Manifest has the skip label" } else { work }.into());
     match (manifest.metadata.deletion_timestamp.is_some(), status.state) {
-        (true, State::Deleting) => (State::Deleting, message),
-        (true, _) => (State::Deleting, Some("it is being removed".into())),
+        (true, State::Deleting) if !skipped => (State::Deleting, message),
+        (true, _) => (State::Deleting, doing("it is being removed")),
         (false, state) if stale || state == State::Unset => {
-            (State::Processing, Some("it is being applied".into()))
+            (State::Processing, doing("it is being applied"))
         }
         (false, state) => (state, message),
     }

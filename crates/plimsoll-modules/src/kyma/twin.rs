@@ -20,6 +20,7 @@ use crate::runtime::Remote;
 
 const NAME: &str = "default";
 const MOST_MODULES: usize = 200;
+const LONGEST_NAME: usize = 253;
 const COPIED_LABELS: [&str; 3] = [
     "kyma-project.io/runtime-id",
     "kyma-project.io/global-account-id",
@@ -83,6 +84,9 @@ impl<'a> Twin<'a> {
     /// What the runtime's users ask for.
     pub(super) fn spec(&self) -> Result<KymaSpec, Failure> {
         let problem = match KymaSpec::deserialize(&self.object.data["spec"]) {
+            Ok(spec) if spec.modules.iter().any(|module| module.name.len() > LONGEST_NAME) => {
+                format!("a module's name is longer than {LONGEST_NAME} bytes")
+            }
             Ok(spec) if spec.modules.len() <= MOST_MODULES => return Ok(spec),
             Ok(_) => format!("it lists more than the limit of {MOST_MODULES} modules"),
             Err(error) => error.to_string(),

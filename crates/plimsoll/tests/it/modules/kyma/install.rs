@@ -10,6 +10,11 @@ use super::{KYMA, Site, WIDGETS, component, component_name, entry};
 use crate::harness::{Version, eventually, holds_for, secs};
 use crate::modules::harness::{KYMA_API, KYMA_NAME, MANAGED_BY, SKIP, World, saying, states};
 
+async fn log_in(world: &World, registry: &Publisher, password: &str) {
+    let config = json!({".dockerconfigjson": registry.docker_config(password)});
+    world.put("v1", "Secret", "registry", json!({"stringData": config})).await;
+}
+
 #[tokio::test]
 async fn an_enabled_module_is_ready_on_both_kymas_is_restored_and_then_causes_no_write() {
     let site = Site::start().await;
@@ -68,8 +73,10 @@ async fn an_enabled_module_is_ready_on_both_kymas_is_restored_and_then_causes_no
 }
 
 #[tokio::test]
-async fn a_module_without_a_default_cr_gets_localized_images_and_the_pull_secret() {
-    let site = Site::build(World::builder().setup("--skr-image-pull-secret=pull")).await;
+async fn a_module_without_a_default_cr_from_a_private_registry_gets_its_images_and_pull_secret() {
+    let flags = "--skr-image-pull-secret=pull --oci-registry-cred-secret=registry";
+    let site = Site::build(World::builder().registry(Auth::Token).setup(flags)).await;
+    log_in(&site, &site.registry, "wrong").await;
     let secret = site.put("v1", "Secret", "pull", json!({"stringData": {"key": "a"}})).await;
     let site = site.started().await;
     let mut copied = component(WIDGETS, "1.0.0", &[site.namespace(), site.manager(1)]);
@@ -79,6 +86,8 @@ async fn a_module_without_a_default_cr_gets_localized_images_and_the_pull_secret
     site.channels(WIDGETS, &[("regular", "1.0.0")]).await;
     site.list(json!([{"name": WIDGETS}])).await;
 
+    site.until_said(WIDGETS, "Error", "refused the credentials").await;
+    log_in(&site, &site.registry, registry::PASSWORD).await;
     let kyma = site.until_module(WIDGETS, "Ready", "1.0.0").await;
     assert_eq!(entry(&kyma, WIDGETS)["resource"], Value::Null);
     let manifest = site.manifest_of(WIDGETS).await.get().await;
@@ -89,7 +98,7 @@ async fn a_module_without_a_default_cr_gets_localized_images_and_the_pull_secret
     secret.patch(json!({"data": {"key": "Yg=="}})).await;
     site.synced("v1", "Secret", "pull").until("rotated", |it| it.at("data.key") == "Yg==").await;
     secret.delete().await;
-    let kyma = saying(&site.kyma, "Error", "/pull does not exist").await;
+    let kyma = saying(&site.twin, "Error", "/pull does not exist").await;
     assert_eq!(kyma.reason("SKRImagePullSecretSync"), "PullSecretMissing");
 }
 
@@ -114,7 +123,7 @@ async fn weak_spot_11_a_manager_that_cannot_start_is_named_on_both_kymas_and_can
 }
 
 #[tokio::test]
-async fn the_skip_label_holds_a_kyma_and_a_deleted_twin_uninstalls_nothing() {
+async fn the_skip_label_holds_a_kyma_or_a_manifest_and_a_deleted_twin_uninstalls_nothing() {
     let site = Site::start().await;
     site.install_widgets().await;
     let manifest = site.manifest_of(WIDGETS).await;
@@ -126,7 +135,17 @@ async fn the_skip_label_holds_a_kyma_and_a_deleted_twin_uninstalls_nothing() {
     site.kyma.patch(json!({"metadata": {"labels": {SKIP: null}}})).await;
     site.until_module(WIDGETS, "Ready", "1.0.0").await;
     assert_eq!(site.twin.get().await.at("spec.modules.0.name"), WIDGETS);
+
+    let many: Value = (0..201).map(|number| json!({"name": format!("m{number}")})).collect();
+    site.list(many).await;
+    saying(&site.twin, "Error", "more than the limit of 200 modules").await;
     assert!(!states(&manifest).await.contains(&"Deleting".to_owned()));
+
+    manifest.patch(json!({"metadata": {"labels": {SKIP: "true"}}})).await;
+    site.list(json!([])).await;
+    site.until_said(WIDGETS, "Deleting", "has the skip label").await;
+    manifest.patch(json!({"metadata": {"labels": {SKIP: null}}})).await;
+    site.until_removed(WIDGETS).await;
 }
 
 /// Upstream's own test module, from a registry that wants a password.
@@ -136,8 +155,7 @@ async fn template_operator_is_installed_upgraded_and_uninstalled(registry: &Publ
     let read = |name: &str| fs::read_to_string(samples.join(name)).unwrap();
     let builder = World::builder().own_runtime().registry(Auth::Basic);
     let world = builder.setup("--oci-registry-cred-secret=registry").build().await;
-    let config = json!({".dockerconfigjson": registry.docker_config(registry::PASSWORD)});
-    world.put("v1", "Secret", "registry", json!({"stringData": config})).await;
+    log_in(&world, registry, registry::PASSWORD).await;
     let site = Site::syncing_to(world, "kyma-system").started().await;
     site.list(json!([{"name": MODULE}])).await;
 
