@@ -34,8 +34,12 @@ use crate::cloud::Inventories;
 /// On a credentials Secret for as long as an object uses it.
 pub(crate) const SECRET_FINALIZER: &str = "plimsoll.infrastructure.cluster.x-k8s.io/credentials";
 /// The condition types of parts that CAPO 0.14 would never update.
-pub(crate) const NEW_CONDITIONS: &[&str] =
-    &["OpenStackAuthenticationSucceeded", "BastionReady", "APIServerIngressReady"];
+pub(crate) const NEW_CONDITIONS: &[&str] = &[
+    "OpenStackAuthenticationSucceeded",
+    "BastionReady",
+    "APIServerIngressReady",
+    "ServerGroupsReady",
+];
 
 /// How many passes of each kind may start together.
 pub(crate) struct Concurrency {
