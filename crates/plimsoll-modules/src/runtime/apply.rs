@@ -10,7 +10,6 @@ use plimsoll_kube::{fingerprint, owns_all};
 use serde_json::{Map, Value};
 
 use super::Remote;
-use super::discovery::escape;
 use crate::api::Id;
 use crate::api::names::{annotation, annotation_of, label};
 
@@ -88,7 +87,7 @@ impl Remote {
         let (params, patch) =
             (PatchParams::apply(wanted.manager).force(), Patch::Apply(&wanted.object));
         self.write("apply", &wanted.id, |served, id| {
-            served.request(&id.namespace).patch(&escape(&id.name), &params, &patch)
+            served.request(&id.namespace).patch(&id.name, &params, &patch)
         })
         .await
     }

@@ -15,7 +15,7 @@ use serde::de::DeserializeOwned;
 use super::connection::{Connection, classify};
 use crate::api::Id;
 
-const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b':');
+const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_');
 
 /// A kind, in one version that the cluster serves.
 #[derive(Debug)]
@@ -27,13 +27,13 @@ pub(super) struct Served {
 impl Served {
     /// For the objects of one namespace, or of all if it is empty.
     pub(super) fn request(&self, namespace: &str) -> Request {
-        let namespace = Some(escape(namespace)).filter(|it| !it.is_empty());
-        Request::new(DynamicObject::url_path(&self.resource, namespace.as_deref()))
+        let namespace = Some(namespace).filter(|it| !it.is_empty());
+        Request::new(DynamicObject::url_path(&self.resource, namespace))
     }
 }
 
-/// Names come from layers, and stay one segment of a URL whatever they hold.
-pub(super) fn escape(name: &str) -> String {
+/// Groups and versions come from layers, and stay one segment of a URL whatever they hold.
+fn escape(name: &str) -> String {
     match name {
         "." | ".." => name.replace('.', "%252E"),
         _ => utf8_percent_encode(name, ESCAPED).to_string(),
@@ -104,8 +104,8 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_name_cannot_leave_its_segment() {
-        assert_eq!(escape("system:auth-delegator.v1"), "system:auth-delegator.v1");
+    fn a_group_cannot_leave_its_segment() {
+        assert_eq!(escape("cert-manager.io"), "cert-manager.io");
         assert_eq!(escape("a/../b?dryRun=All#%"), "a%2F..%2Fb%3FdryRun%3DAll%23%25");
         assert_eq!(escape(".."), "%252E%252E");
     }

@@ -4,6 +4,7 @@ use std::fmt;
 
 use kube::api::ObjectMeta;
 use plimsoll_kube::Key;
+use plimsoll_kube::manager::parse_namespace;
 use serde_json::Value;
 
 use crate::api::Id;
@@ -50,6 +51,13 @@ impl Id {
             namespace => namespace,
         };
         Self { namespace: namespace.into(), ..self.clone() }
+    }
+
+    /// Whether no object can have this name or namespace, so that no URL can ask about it.
+    pub(super) fn is_impossible(&self) -> bool {
+        matches!(&*self.name, "." | "..")
+            || self.name.contains(['/', '%'])
+            || parse_namespace(&self.namespace).is_err()
     }
 
     pub(super) fn key(&self) -> Key {

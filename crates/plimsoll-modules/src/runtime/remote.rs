@@ -13,7 +13,7 @@ use plimsoll_kube::Inputs;
 use serde_json::{Value, json};
 
 use super::connection::{Connection, Request, classify, says_absent};
-use super::discovery::{Served, escape};
+use super::discovery::Served;
 use super::watches::{View, Watch, slim};
 use crate::api::Id;
 
@@ -56,6 +56,9 @@ impl Remote {
     ) -> Result<Option<Arc<DynamicObject>>, Failure> {
         let Some(served) = self.connection.served(id).await? else { return Ok(None) };
         let id = id.scoped(served.namespaced);
+        if id.is_impossible() {
+            return Ok(None);
+        }
         if let Ok(watch) = self.watch(&id, &served, view(&id)).await
             && let Ok(Some(object)) = watch.cache.get(&self.inputs, &id.key())
         {
@@ -95,7 +98,7 @@ impl Remote {
     /// A whole object as it is now, without a watch.
     pub(crate) async fn fetch(&self, id: &Id) -> Result<Option<Arc<DynamicObject>>, Failure> {
         let get = |served: &Served, id: &Id| {
-            served.request(&id.namespace).get(&escape(&id.name), &GetParams::default())
+            served.request(&id.namespace).get(&id.name, &GetParams::default())
         };
         let object = self.call("read", id, get).await?;
         Ok(object.map(|object| self.keep(id, object)))
@@ -148,10 +151,10 @@ impl Remote {
     ) -> Result<Option<Arc<DynamicObject>>, Failure> {
         let (params, patch) = (PatchParams::apply(manager), Patch::Merge(patch));
         let request = |served: &Served, id: &Id| {
-            let (request, name) = (served.request(&id.namespace), escape(&id.name));
+            let (request, name) = (served.request(&id.namespace), &id.name);
             match subresource {
-                Some(part) => request.patch_subresource(part, &name, &params, &patch),
-                None => request.patch(&name, &params, &patch),
+                Some(part) => request.patch_subresource(part, name, &params, &patch),
+                None => request.patch(name, &params, &patch),
             }
         };
         Ok(self.call("update", id, request).await?.map(|object| self.keep(id, object)))
@@ -169,9 +172,8 @@ impl Remote {
         }
         let uid = Preconditions { uid: object.metadata.uid.clone(), resource_version: None };
         let params = DeleteParams::background().preconditions(uid);
-        let delete = |served: &Served, id: &Id| {
-            served.request(&id.namespace).delete(&escape(&id.name), &params)
-        };
+        let delete =
+            |served: &Served, id: &Id| served.request(&id.namespace).delete(&id.name, &params);
         // The reply is the object for some kinds, even if it has gone, and a Status for others.
         let _: Option<Value> = self.call("delete", id, delete).await?;
         let left = self.fetch(id).await?.filter(|left| left.metadata.uid == object.metadata.uid);
@@ -191,7 +193,11 @@ impl Remote {
         let mut rediscovered = false;
         loop {
             let Some(served) = self.connection.served(id).await? else { return Ok(None) };
-            match self.connection.send(request(&served, &id.scoped(served.namespaced))).await? {
+            let id = &id.scoped(served.namespaced);
+            if id.is_impossible() {
+                return Ok(None);
+            }
+            match self.connection.send(request(&served, id)).await? {
                 Ok(reply) => return Ok(Some(reply)),
                 Err(status) if !id.name.is_empty() && says_absent(&status, &id.name) => {
                     return Ok(None);
@@ -220,7 +226,12 @@ impl Remote {
                 format!("cannot {verb} {id}: the cluster does not serve that kind in {version}");
             return Err(Failure::transient(Self::NOT_SERVED, message));
         };
-        match self.connection.send(request(&served, &id.scoped(served.namespaced))).await? {
+        let id = &id.scoped(served.namespaced);
+        if id.is_impossible() {
+            let message = format!("cannot {verb} {id}: its name or namespace is not valid");
+            return Err(Failure::permanent("RefusedByRuntime", message));
+        }
+        match self.connection.send(request(&served, id)).await? {
             Ok(object) => Ok(self.keep(id, object)),
             Err(status) => {
                 if status.code == 404 {

@@ -15,7 +15,6 @@ use tokio::time::{Instant, sleep_until};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::connection::Connection;
-use super::discovery::escape;
 use crate::api::Id;
 use crate::api::names::{annotation, label, label_of};
 
@@ -110,7 +109,7 @@ impl Connection {
         match &key.1 {
             View::Ours => scope.labels = Some(format!("{}={}", label::MANAGED_BY, label::KYMA)),
             View::One(Key { namespace, name }) => {
-                scope.namespace = Some(escape(namespace)).filter(|it| !it.is_empty());
+                scope.namespace = Some(namespace.clone()).filter(|it| !it.is_empty());
                 scope.name = Some(name.clone());
             }
         }

@@ -43,8 +43,10 @@ async fn a_bad_layer_is_an_error_that_names_the_cause_and_removes_nothing() {
 async fn an_object_that_the_runtime_refuses_is_named_and_a_secrets_value_is_not() {
     let world = World::builder().window(SHORT).start().await;
     let odd = world.item("v1", "ConfigMap", "No?Name#", json!({}));
-    let manifest = world.install("widgets", &[world.namespace(), odd], json!({})).await;
-    saying(&manifest, "Error", "No?Name#").await;
+    let objects = [world.namespace(), odd, world.config("../b")];
+    let manifest = world.install("widgets", &objects, json!({})).await;
+    let refused = saying(&manifest, "Error", "No?Name#").await;
+    assert!(refused.message("Degraded").contains("/../b: its name or namespace is not valid"));
     manifest.patch(world.layer(&[world.namespace(), world.widget("a")]).await).await;
     saying(&manifest, "Error", "does not serve that kind").await;
     let secret =

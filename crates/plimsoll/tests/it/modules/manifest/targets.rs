@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::harness::Object;
+use crate::harness::{Object, merged};
 use crate::modules::harness::{KYMA_NAME, World, in_state, saying};
 use crate::program::{plimsoll, succeeds};
 
@@ -45,7 +45,8 @@ async fn a_module_is_installed_on_the_operators_own_cluster() {
 #[tokio::test]
 async fn a_module_waits_for_a_cluster_api_cluster_and_cannot_be_moved_off_it() {
     let world = World::builder().setup("--allow-cluster-targets=default").start().await;
-    let objects = [world.namespace(), world.workload("DaemonSet", "network", "app:1")];
+    let daemons = world.workload("DaemonSet", "network", "app:1");
+    let objects = [world.namespace(), merged(daemons, json!({"spec": {"replicas": null}}))];
     let manifest =
         targeting(&world, "add-on", &format!("cluster/default/{}", world.name), &objects).await;
     saying(&manifest, "Processing", "-kubeconfig").await;

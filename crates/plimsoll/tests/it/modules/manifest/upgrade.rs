@@ -164,7 +164,14 @@ async fn ky_3_a_takeover_restarts_no_pod_and_an_upgrade_drops_the_predecessors_f
     in_state(&manifest, "Ready").await;
     assert_eq!(live.get().await.at("spec.template"), before.at("spec.template"));
     assert_eq!(pods().await, running);
-    assert_eq!(states(&manifest).await, ["Ready"]);
+    // Any new annotation gives a Deployment a new generation, which Kubernetes has to see.
+    let unready = manifest.history().await.into_iter().filter(|it| it.is("Installation", False));
+    for version in unready {
+        assert_eq!(version.at("status.state"), "Processing");
+        assert!(
+            version.message("Installation").ends_with("waits for Kubernetes to see its change")
+        );
+    }
     world.assert_gone(&[world.config("deleted-by-its-user")]).await;
 
     manifest
