@@ -133,6 +133,13 @@ impl Job<'_> {
             }
         };
         cx.pass.report(LAYER, Outcome::Done);
+        let spec = &self.manifest.spec;
+        if spec.config.is_some() {
+            cx.pass.note(LAYER, "spec.config has no effect");
+        }
+        if !spec.install.source["credSecretSelector"].is_null() {
+            cx.pass.note(LAYER, "credSecretSelector has no effect: use --oci-registry-cred-secret");
+        }
         let module = self.place(objects).await;
         let module = cx.require(OBJECTS, module)?;
 

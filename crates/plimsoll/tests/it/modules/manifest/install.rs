@@ -92,8 +92,11 @@ async fn the_default_resource_is_the_users_once_it_exists() {
     let world = World::builder().window(SHORT).start().await;
     let (manifest, resource) = (world.widgets().await, world.live(&world.widget("default")));
     resource.patch(json!({"spec": {"size": 2}, "status": {"state": "Warning"}})).await;
-    manifest.patch(json!({"spec": {"version": "1.0.1"}})).await;
-    in_state(&manifest, "Ready").await;
+    manifest.patch(json!({"spec": {"config": {"name": "unread"}}})).await;
+    assert_eq!(
+        in_state(&manifest, "Ready").await.message("Resources"),
+        "spec.config has no effect"
+    );
     assert_eq!(resource.get().await.at("spec.size"), 2);
 
     resource.delete().await;
