@@ -209,3 +209,54 @@ async fn az_3_a_cluster_without_a_nat_gateway_gains_none_and_its_nodes_use_the_o
     assert!(pool["id"].as_str().unwrap().ends_with("/demo-outboundBackendPool"), "{interface}");
     assert!(!world.cloud.added().await.iter().any(|id| id.contains("natgateways")));
 }
+
+#[tokio::test]
+async fn an_endpoint_a_bastion_an_identity_and_small_settings_can_come_later() {
+    let world = World::start().await;
+    world.cloud.bring_group("net").await;
+    let service = world.cloud.id("net", "Microsoft.Storage/storageAccounts/logs");
+    let application = id(&world, "net", "applicationSecurityGroups/readers");
+    for id in [&service, &application] {
+        world.cloud.bring(id, json!({})).await;
+    }
+    let connection = json!({"privateLinkServiceID": service, "groupIDs": ["blob"]});
+    let endpoint = json!({"name": "logs", "privateLinkServiceConnections": [connection], "privateIPAddresses": ["10.1.0.9"]});
+    let subnet = json!({"name": "nodes", "role": "node", "privateEndpoints": [endpoint]});
+    let cluster = world
+        .cluster(
+            "demo",
+            json!({"controlPlaneEnabled": false, "networkSpec": {"subnets": [subnet]}}),
+        )
+        .await;
+    let waiting =
+        cluster.until("waiting", |it| it.reason("Ready") == "ExternallyManagedControlPlane").await;
+    assert_ne!(waiting.at("status.ready"), true);
+
+    let other = world.simulator().add_client("11111111-1111-1111-1111-111111111111");
+    world.set_secret("other", &other.client_secret).await;
+    world.identity("other", json!({"clientID": other.client_id})).await;
+    world.simulator().clear_calls();
+    let changed = change(&cluster, |spec| {
+        spec["identityRef"]["name"] = json!("other");
+        spec["controlPlaneEndpoint"] = json!({"host": "api.example", "port": 443});
+        spec["bastionSpec"] = json!({"azureBastion": {"sku": "Standard", "enableTunneling": true}});
+        let subnet = &mut spec["networkSpec"]["subnets"][0];
+        subnet["privateEndpoints"][0]["applicationSecurityGroups"] = json!([application]);
+        subnet["natGateway"]["ip"]["dnsName"] = json!("egress.example");
+    })
+    .await;
+    assert!(changed.is("BastionHostReady", plimsoll_core::Truth::True));
+    let properties = |path| resource(&world, path)["properties"].clone();
+    assert_eq!(properties("bastionHosts/demo-azure-bastion")["enableTunneling"], true);
+    assert_eq!(
+        properties("privateEndpoints/logs")["applicationSecurityGroups"][0]["id"],
+        application
+    );
+    assert_eq!(
+        properties("publicIPAddresses/pip-demo-node-natgw-1")["dnsSettings"]["domainNameLabel"],
+        "egress"
+    );
+    assert!(world.cloud.writes().iter().all(|call| call.client_id == other.client_id));
+    world.delete_cluster("demo").await;
+    world.cloud.assert_as_before().await;
+}
