@@ -41,7 +41,7 @@ async fn run(builder: Builder, flavors: &[Flavor]) {
     let world = builder.start().await;
     let mut clusters = Vec::new();
     for flavor in flavors {
-        let name = format!("t-{}", flavor.0[0]).trim_end_matches('-').to_owned();
+        let name = format!("up-{}", flavor.0[0]).trim_end_matches('-').to_owned();
         let template = Template::load(&world, flavor.0, &name).await.unwrap();
         if flavor.0 == ["prow-custom-vnet"] {
             let (group, network) = (format!("{name}-network"), format!("{name}-own-vnet"));
