@@ -83,11 +83,12 @@ impl Provider for Cloud {
     }
 
     fn judge(&self) {
+        let mut refused = Vec::new();
         for call in self.sent.lock().iter() {
-            if let Err(problem) = schemas::check(&call.method, &call.path, &call.body) {
-                panic!("Microsoft's schema refuses {} {}: {problem}", call.method, call.path);
-            }
+            let problem = schemas::check(&call.method, &call.path, &call.body).err();
+            refused.extend(problem.map(|it| format!("{} {}: {it}", call.method, call.path)));
         }
+        assert!(refused.is_empty(), "Microsoft's schemas refuse {}", refused.join("\n"));
     }
 }
 

@@ -106,6 +106,10 @@ fn compile(file: &Value, mut root: Value) -> (Schemas, SchemaIndex) {
     while let Some(name) = needed.pop() {
         if !definitions.contains_key(&name) {
             let mut definition = file["definitions"][&name].clone();
+            if name == "HardwareProfile" {
+                // Its own description says that this list of sizes is no longer kept up.
+                definition["properties"]["vmSize"] = json!({"type": "string"});
+            }
             narrow(&mut definition, &mut needed);
             definitions.insert(name, definition);
         }
