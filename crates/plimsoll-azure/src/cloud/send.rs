@@ -109,8 +109,12 @@ impl Arm {
             reader.show(id, Some(Found::new(id.clone(), answer)));
         }
         if let Some((operation, pause)) = operation {
-            let operation =
-                Operation { subject: id.to_string(), creates: request.creates(), ..*operation };
+            // Sending a resource again after its creation failed is still creating it.
+            let setback =
+                reader.inventory.setbacks.lock().get(id).map(|it| it.failure.why().impact());
+            let creates =
+                request.creates() || (method == Method::PUT && setback == Some(Impact::Broken));
+            let operation = Operation { subject: id.to_string(), creates, ..*operation };
             reader.begin(id, operation, pause);
             return Ok(());
         }

@@ -1,34 +1,24 @@
 //! Making a machine, and watching over it.
 
-use kube::{Resource, ResourceExt};
 use plimsoll_core::graph::{Handle, Want};
 use plimsoll_core::{Failure, Impact, Outcome, Pass};
-use plimsoll_kube::cluster_api::Machine;
-use plimsoll_kube::{Context, Key, Stopped};
-use serde_json::{Value, json};
+use plimsoll_kube::{Context, Stopped};
+use serde_json::json;
 use tokio::sync::OwnedMutexGuard;
 
+use super::plan::{Plan, availability_set, is_arm, plan_creation};
 use super::record::Record;
 use super::{
     AVAILABILITY_SET, BOOTSTRAP, DISKS, EXTENSIONS, Family, IDENTITIES, INTERFACES, Machines,
     PUBLIC_IP, ROLE, SSH_RULE, VM, waiting_for_cluster,
 };
-use crate::api::{Address, VmIdentity, names, non_empty};
+use crate::api::{Address, VmIdentity, non_empty};
 use crate::client::{Id, RECHECK, kind, reason};
 use crate::cloud::{Arm, Found, Graph, Health, Node, Reader};
 use crate::controllers::{SPEC, Shared};
 use crate::resources::machine::network::free_ssh_port;
 use crate::resources::machine::role::principal_of;
-use crate::resources::machine::{Boot, Order, Site, Vm, lost, missing_identities};
-
-/// What is looked up before the graph runs. For a VM that exists, that is next to nothing.
-#[derive(Default)]
-struct Plan {
-    vm_body: Option<Value>,
-    fault_domains: u32,
-    is_accelerated: bool,
-    is_arm: bool,
-}
+use crate::resources::machine::{Site, Vm, lost, missing_identities};
 
 /// What the graph saw.
 struct Seen {
@@ -115,69 +105,6 @@ pub(super) async fn run(
         record.narrow(site.additional_tags(), &site.spec.vm_extensions);
     }
     cx.claim(&record.annotations()).await
-}
-
-fn zone<'a>(site: &'a Site<'_>, machine: &'a Machine) -> Option<&'a str> {
-    machine.failure_domain().or(non_empty(&site.spec.failure_domain))
-}
-
-/// The set that the machine joins if its cluster has no zones.
-pub(super) fn availability_set(site: &Site<'_>, machine: &Machine) -> Option<String> {
-    let is_placed = zone(site, machine).is_some()
-        || site.spec.spot_vm_options.is_some()
-        || site.cluster.extended_location.is_some()
-        || !site.spec.virtual_machine_scale_set_id.is_empty();
-    let peers = if site.is_control_plane { "control-plane" } else { machine.pool()? };
-    (!is_placed).then(|| names::availability_set(site.cluster_name, peers))
-}
-
-/// A size that has been withdrawn is no reason to stop watching over its VMs.
-async fn is_arm(reader: &Reader, site: &Site<'_>) -> bool {
-    site.reports_bootstrap()
-        && reader
-            .size(site.subscription, &site.cluster.location, &site.spec.vm_size)
-            .await
-            .is_ok_and(|it| it.is_arm())
-}
-
-async fn plan_creation(
-    shared: &Shared,
-    cx: &Context<Machines>,
-    machine: &Machine,
-    reader: &Reader,
-    site: &Site<'_>,
-    record: &Record,
-) -> Result<Plan, Outcome> {
-    site.spec.network_interfaces.iter().try_for_each(|it| site.subnet_of(it).map(drop))?;
-    let (subscription, location) = (site.subscription, &site.cluster.location);
-    let size = reader.size(subscription, location, &site.spec.vm_size).await?;
-    let key = Key::beside(cx.object.meta(), machine.bootstrap_secret()?);
-    let secret = shared.secrets.get_once(&cx.inputs, &key).await?;
-    let bootstrap_data = secret.as_ref().and_then(|it| it.get("value")).ok_or_else(|| {
-        Failure::permanent(
-            "BootstrapDataMissing",
-            format!("Secret {key} does not exist, or has no key value"),
-        )
-    })?;
-    let annotation = |key: &str| cx.object.annotations().get(key).map(String::as_str);
-    let boot = Boot {
-        version: machine.version(),
-        windows_server: annotation("windowsServerVersion"),
-        runtime: annotation("runtime"),
-    };
-    let availability_set = record.availability_set.as_deref();
-    let order =
-        Order { size: &size, zone: zone(site, machine), availability_set, boot, bootstrap_data };
-    Ok(Plan {
-        vm_body: Some(site.vm_body(&order)?),
-        fault_domains: if availability_set.is_some() {
-            reader.fault_domains(subscription, location).await?
-        } else {
-            0
-        },
-        is_accelerated: size.has("AcceleratedNetworkingEnabled"),
-        is_arm: size.is_arm(),
-    })
 }
 
 /// Writes the subnet that was chosen into the spec, as the cluster may gain others.

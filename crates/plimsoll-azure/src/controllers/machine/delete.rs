@@ -9,7 +9,7 @@ use plimsoll_core::{Failure, Outcome};
 use plimsoll_kube::cluster_api::{Machine, OWNER, cluster_name};
 use plimsoll_kube::{Context, Key, Stopped};
 
-use super::apply::availability_set;
+use super::plan::availability_set;
 use super::record::Record;
 use super::{AVAILABILITY_SET, DISKS, INTERFACES, Machines, PUBLIC_IP, ROLE, SSH_RULE, VM, site};
 use crate::api::AzureCluster;

@@ -2,6 +2,7 @@
 
 mod apply;
 mod delete;
+mod plan;
 mod record;
 
 use std::sync::Arc;

@@ -27,7 +27,7 @@ const READ_ONLY: &str = "id name type etag provisioningState resourceGuid defaul
     backendIPConfigurations backendIPConfiguration loadBalancingRules outboundRules inboundNatRules \
     inboundNatPools enableDestinationServiceEndpoint allowBackendPortConflict routeServiceVips \
     virtualMachine appliedDnsServers hostedWorkloads tapConfigurations vnetEncryptionSupported \
-    virtualNetworkLinkState fqdn isAutoRegistered";
+    virtualNetworkLinkState fqdn isAutoRegistered vmId timeCreated";
 
 #[derive(Default)]
 struct Library {

@@ -14,18 +14,18 @@ async fn az_2_a_create_that_fails_for_lack_of_capacity_is_reported_and_leaves_no
     let changes =
         json!({"spotVMOptions": {}, "dataDisks": [{"nameSuffix": "data", "diskSizeGB": 8}]});
     let machine = worker(&world, "node", changes).await;
-    until_says(&machine, "VMRunning", "The zone is full").await;
+    until_says(&machine, READY, "The zone is full").await;
     let failed = machine
         .history()
         .await
         .into_iter()
-        .find(|it| it.message("VMRunning").contains("is full"))
+        .find(|it| it.message(READY).contains("is full"))
         .unwrap();
     assert!(failed.is(READY, False) && failed.is(RETRYING, True) && operations(&failed).is_empty());
     // New tries do not keep the window from passing.
-    assert!(
-        until_says(&machine, DEGRADED, "The zone is full").await.at("spec.providerID").is_null()
-    );
+    let degraded = until_says(&machine, DEGRADED, "could not create VM node").await;
+    assert!(degraded.at("spec.providerID").is_null());
+    assert_eq!(degraded.reason("VMRunning"), "NoCapacity");
     world.delete_machine("node").await;
     world.cloud.assert_as_before().await;
 }

@@ -77,14 +77,15 @@ async fn az_7_p_10_a_blip_leaves_a_machine_ready_and_an_outage_makes_it_unknown(
 #[tokio::test]
 async fn p_15_an_unknown_size_is_named_before_anything_is_made_and_clears_by_itself() {
     let world = with_cluster(World::builder().sync_period(secs(1))).await;
-    let machine = worker(&world, "node", json!({"vmSize": "Standard_New"})).await;
-    let refused = until_says(&machine, DEGRADED, r#"VM size "Standard_New" is not offered"#).await;
+    let machine = worker(&world, "node", json!({"vmSize": "Standard_E2s_v3"})).await;
+    let refused =
+        until_says(&machine, DEGRADED, r#"VM size "Standard_E2s_v3" is not offered"#).await;
     assert!(refused.at("status.failureReason").is_null() && world.cloud.writes().is_empty());
     // Azure ignores the case of a size.
-    world.simulator().add_size("STANDARD_NEW", 2, 8);
+    world.simulator().add_size("STANDARD_E2S_V3", 2, 8);
     machine.ready().await;
 
-    world.simulator().remove_size("STANDARD_NEW");
+    world.simulator().remove_size("STANDARD_E2S_V3");
     world.object(Kind::Secret, "node-bootstrap").delete().await;
     world.operator.restart().await;
     world.delete_machine("node").await;
