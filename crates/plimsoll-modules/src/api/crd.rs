@@ -1,7 +1,8 @@
 //! The CustomResourceDefinitions: what the derives give, and what they cannot say.
 
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{
-    CustomResourceDefinition, JSONSchemaProps,
+    CustomResourceDefinition, CustomResourceDefinitionVersion, CustomResourceValidation,
+    JSONSchemaProps,
 };
 use plimsoll_kube::crd::{age, column, define, wide};
 use schemars::{Schema, SchemaGenerator, json_schema};
@@ -14,12 +15,27 @@ pub(crate) fn crds() -> Vec<CustomResourceDefinition> {
     let columns =
         || vec![state(), age(), wide(column("Message", ".status.lastOperation.operation"))];
     vec![
-        define::<Kyma>(columns(), &[]),
-        define::<Manifest>(columns(), &[allow_null_resource]),
+        with_old_version(define::<Kyma>(columns(), &[])),
+        with_old_version(define::<Manifest>(columns(), &[allow_null_resource])),
         define::<ModuleReleaseMeta>(vec![age()], &[]),
-        define::<ModuleTemplate>(vec![age()], &[]),
-        define::<Watcher>(vec![state(), age()], &[]),
+        with_old_version(define::<ModuleTemplate>(vec![age()], &[])),
+        with_old_version(define::<Watcher>(vec![state(), age()], &[])),
     ]
+}
+
+/// An apiserver that ever stored v1beta1 refuses a definition that lacks it, served or not.
+fn with_old_version(mut crd: CustomResourceDefinition) -> CustomResourceDefinition {
+    let anything = JSONSchemaProps {
+        type_: Some("object".into()),
+        x_kubernetes_preserve_unknown_fields: Some(true),
+        ..JSONSchemaProps::default()
+    };
+    crd.spec.versions.push(CustomResourceDefinitionVersion {
+        name: "v1beta1".into(),
+        schema: Some(CustomResourceValidation { open_api_v3_schema: Some(anything) }),
+        ..CustomResourceDefinitionVersion::default()
+    });
+    crd
 }
 
 fn of_spec<'a>(root: &'a mut JSONSchemaProps, field: &str) -> Option<&'a mut JSONSchemaProps> {

@@ -15,7 +15,11 @@ fn every_upstream_field_has_its_match() {
         else {
             return;
         };
-        let theirs = serde_saphyr::from_str(&text).unwrap();
+        let theirs: Value = serde_saphyr::from_str(&text).unwrap();
+        for version in theirs["spec"]["versions"].as_array().unwrap() {
+            let same = ours.spec.versions.iter().find(|it| version["name"] == it.name).unwrap();
+            assert!(version["served"] == same.served && version["storage"] == same.storage);
+        }
         departures.extend(upstream::departures(&json!(ours), &theirs, "v1beta2"));
     }
     // `managed` has a default, so whether it is also required makes no difference.

@@ -36,7 +36,7 @@ const FLAGS: [(&str, &str); 9] = [
     ),
     ("there is no Go profiler", "pprof pprof-bind-address pprof-server-timeout"),
     ("the first lists are tried until they succeed", "cache-sync-timeout"),
-    ("the CRDs have only the version v1beta2", "drop-crd-stored-version-map"),
+    ("the CRDs still list v1beta1, unserved", "drop-crd-stored-version-map"),
     ("the CRDs need no webhook", "enable-webhooks"),
     ("--v sets the verbosity", "log-level"),
     ("an object's series go when it does", "metrics-cleanup-interval"),
