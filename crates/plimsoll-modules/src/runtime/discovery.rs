@@ -11,8 +11,10 @@ use parking_lot::Mutex;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use plimsoll_core::Failure;
 use serde::de::DeserializeOwned;
+use serde_json::Value;
 
 use super::connection::{Connection, classify};
+use super::health::unreachable;
 use crate::api::Id;
 
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_');
@@ -88,7 +90,21 @@ impl Connection {
         Ok(None)
     }
 
+    /// A gateway without a route says 404 too. So one counts only if it is said again after the
+    /// apiserver has shown that it is there.
     async fn discover<T: DeserializeOwned>(&self, path: &str) -> Result<Option<T>, Failure> {
+        if let Some(found) = self.read::<T>(path).await? {
+            return Ok(Some(found));
+        }
+        let groups: Option<Value> = self.read("/apis").await?;
+        if groups.is_none_or(|it| it["kind"] != "APIGroupList") {
+            self.health.suspect();
+            return Err(unreachable("something other than its apiserver answers"));
+        }
+        self.read(path).await
+    }
+
+    async fn read<T: DeserializeOwned>(&self, path: &str) -> Result<Option<T>, Failure> {
         let request =
             http::Request::get(path).body(Vec::new()).map_err(request::Error::BuildRequest);
         match self.send(request).await? {

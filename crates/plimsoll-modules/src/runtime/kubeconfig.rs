@@ -2,11 +2,12 @@
 //! run a command nor name a file, and the environment adds nothing to it.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use http::Uri;
+use http::{HeaderValue, Uri};
 use kube::Config;
 use kube::config::{AuthInfo, Cluster, Kubeconfig, KubeconfigError};
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
+use secrecy::ExposeSecret;
 
 const LIMIT_KIB: usize = 256;
 
@@ -45,8 +46,14 @@ pub(super) fn read(bytes: &[u8]) -> Result<Config, String> {
     }
     config.accept_invalid_certs = cluster.insecure_skip_tls_verify == Some(true);
     config.tls_server_name = given(&cluster.tls_server_name).map(Into::into);
+    // The client would panic on a token that a header cannot hold.
+    let token = user.token.as_ref().map(|token| token.expose_secret().trim().to_owned());
+    if token.as_deref().is_some_and(|token| HeaderValue::from_str(token).is_err()) {
+        return Err("its token has a line break or a control character".into());
+    }
+    let token = token.map(Into::into);
     config.auth_info =
-        AuthInfo { token_file: None, client_certificate: None, client_key: None, ..user };
+        AuthInfo { token, token_file: None, client_certificate: None, client_key: None, ..user };
     Ok(config)
 }
 
@@ -99,8 +106,6 @@ fn authorities(encoded: &str) -> Result<Vec<Vec<u8>>, &'static str> {
 
 #[cfg(test)]
 mod tests {
-    use secrecy::ExposeSecret;
-
     use super::*;
 
     fn kubeconfig(cluster: &str, user: &str) -> String {
@@ -130,6 +135,7 @@ mod tests {
     #[test]
     fn it_reads_the_same_however_it_was_saved() {
         let clean = kubeconfig("certificate-authority: ''", "tokenFile: ''");
+        let clean = clean.replace("hunter2", r#""hunter2\n""#);
         let windows = format!("\u{feff}{}", clean.replace('\n', "  \r\n"));
         let utf16: Vec<_> = windows.encode_utf16().flat_map(u16::to_le_bytes).collect();
         for bytes in [clean.as_bytes(), windows.as_bytes(), &utf16] {
@@ -147,6 +153,7 @@ mod tests {
             (format!("{good}token: hunter2\nnext: ["), "is not valid in a kubeconfig"),
             ("hunter2".into(), "kubeconfig"),
             (String::new(), "no current-context"),
+            (good.replace("hunter2", r#""hunter2\nmore""#), "its token has a line break"),
             (good.replace("user: a", "user: b"), "names no user"),
             (good.replace("https://", "http://"), "not an https:// URL"),
             (good.replace("https://", "https://a:hunter2@"), "not an https:// URL"),

@@ -11,6 +11,8 @@ mod id;
 mod kubeconfig;
 mod remote;
 mod target;
+#[cfg(test)]
+mod tests;
 mod watches;
 
 use std::collections::HashMap;

@@ -20,7 +20,7 @@ use crate::api::Id;
 /// A cluster, as one pass sees it. What the pass finds or follows wakes it when it changes.
 ///
 /// An object of a kind that the cluster does not serve is absent. Objects come without their pod
-/// templates, and of their field managers only those that applied are listed.
+/// templates, and of their field managers only those that applied, or made a default resource, are listed.
 #[derive(Clone)]
 pub(crate) struct Remote {
     pub(super) connection: Arc<Connection>,

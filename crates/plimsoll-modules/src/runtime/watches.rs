@@ -1,6 +1,7 @@
 //! A cluster's watches. They only save calls and wake passes: one that is broken is done without.
 
 use std::collections::HashMap;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
@@ -8,18 +9,23 @@ use kube::ResourceExt;
 use kube::api::{ApiResource, DynamicObject};
 use parking_lot::Mutex;
 use plimsoll_core::Failure;
-use plimsoll_kube::{Cache, Key, Scope};
+use plimsoll_kube::{Cache, Inputs, Key, Scope};
 use serde_json::Value;
-use tokio::sync::SetOnce;
+use tokio::sync::{Notify, SetOnce};
 use tokio::time::{Instant, sleep_until};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::connection::Connection;
 use crate::api::Id;
-use crate::api::names::{annotation, label, label_of};
+use crate::api::names::{annotation, field_manager, label, label_of};
 
 /// How long a broken watch is done without. Its readers are then woken to try again.
 const PAUSE: Duration = Duration::from_secs(10);
+
+/// A runtime's users can put our label on anything. Past this many objects of a kind, calls take
+/// the watch's place for the longer pause.
+pub(super) const MOST_WATCHED: usize = 5000;
+const CROWDED_PAUSE: Duration = Duration::from_mins(10);
 
 /// Which objects of a kind are watched.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -119,8 +125,8 @@ impl Connection {
             let (cache, broken, health) =
                 (cache.clone(), Arc::clone(&broken), Arc::clone(&self.health));
             tokio::spawn(async move {
-                let problem = cache.watch_until_broken(|object| slim(object, with_content)).await;
-                let again = Instant::now() + PAUSE;
+                let (problem, pause) = follow(&cache, with_content).await;
+                let again = Instant::now() + pause;
                 let _ = broken.set((problem, again));
                 health.suspect();
                 health.changed.raise();
@@ -135,12 +141,35 @@ impl Connection {
     }
 }
 
+/// Returns why the watch ended, and how long to do without it.
+async fn follow(cache: &Cache<DynamicObject>, with_content: bool) -> (String, Duration) {
+    let (events, count_due) = (AtomicUsize::new(1), Notify::new());
+    let keep = |object: &mut DynamicObject| {
+        slim(object, with_content);
+        if events.fetch_add(1, Ordering::Relaxed).is_multiple_of(500) {
+            count_due.notify_one();
+        }
+    };
+    let crowded = async {
+        while cache.keys(&Inputs::default()).len() <= MOST_WATCHED {
+            count_due.notified().await;
+        }
+    };
+    tokio::select! {
+        problem = cache.watch_until_broken(keep) => (problem, PAUSE),
+        () = crowded => (format!("more than {MOST_WATCHED} have our label"), CROWDED_PAUSE),
+    }
+}
+
 /// Drops what no pass reads, as a fleet's objects are all in memory at once.
 pub(super) fn slim(object: &mut DynamicObject, with_content: bool) {
     object.types = None;
     object.annotations_mut().remove(annotation::DISCLAIMER);
     let entries = object.managed_fields_mut();
-    entries.retain(|it| it.operation.as_deref() == Some("Apply") && it.subresource.is_none());
+    entries.retain(|it| {
+        let has_applied = it.operation.as_deref() == Some("Apply") && it.subresource.is_none();
+        has_applied || it.manager.as_deref() == Some(field_manager::DEFAULT_CR)
+    });
     entries.shrink_to_fit();
     for entry in entries {
         (entry.time, entry.api_version, entry.fields_type) = (None, None, None);
