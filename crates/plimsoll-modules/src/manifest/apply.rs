@@ -8,7 +8,7 @@ use plimsoll_core::{Failure, Outcome, Wait};
 use serde_json::Value;
 use tokio::time::Instant;
 
-use super::install::Module;
+use super::install::{Module, is_at_synced_ref};
 use super::sharing::predates;
 use super::{Cx, Job, OBJECTS, a_few_at_once, order};
 use crate::api::Id;
@@ -41,6 +41,8 @@ impl Job<'_> {
     /// Reports on [`OBJECTS`], and says whether a workload was written.
     pub(super) async fn apply(&self, cx: &mut Cx, module: Module) -> bool {
         let mut changed_workload = false;
+        // A failure holds the later stages back only once, since the cure may be among them.
+        let has_failed = std::mem::take(&mut cx.scratch.apply_failed);
         for stage in order::stages(module.objects, |(id, _)| id) {
             let found =
                 a_few_at_once(stage.iter().map(|(id, _)| self.remote.find(id)).collect()).await;
@@ -54,12 +56,19 @@ impl Job<'_> {
             let results = a_few_at_once(due.iter().map(|it| self.remote.force(it)).collect()).await;
             for (Wanted { id, .. }, result) in due.iter().zip(results) {
                 changed_workload |= id.is_workload();
+                if result.is_err() {
+                    // Only a repair that worked counts, or the pause would hide the failure.
+                    cx.scratch.repairs.0.remove(id);
+                }
                 unfinished
                     .extend(result.err().map(|failure| explain(failure, id, &module.defines)));
             }
             if !unfinished.is_empty() {
                 unfinished.into_iter().for_each(|outcome| cx.pass.report(OBJECTS, outcome));
-                return changed_workload;
+                cx.scratch.apply_failed = true;
+                if !has_failed {
+                    return changed_workload;
+                }
             }
         }
         cx.pass.report(OBJECTS, Outcome::Done);
@@ -75,7 +84,8 @@ impl Job<'_> {
         live: Option<&DynamicObject>,
     ) -> Option<Wanted> {
         let Some(live) = live else {
-            return Some(Wanted::new(field_manager::MODULE_OBJECTS, object));
+            let is_due = !is_at_synced_ref(&self.manifest) || may_repair(cx, id);
+            return is_due.then(|| Wanted::new(field_manager::MODULE_OBJECTS, object));
         };
         if live.metadata.deletion_timestamp.is_some() {
             let message = format!("{id} is being deleted, and will then be made again");
@@ -93,18 +103,20 @@ impl Job<'_> {
         if wanted.matches(live) {
             return None;
         }
-        if wanted.was_applied_to(live) {
-            if let Err(pause) = cx.scratch.repairs.allow(id) {
-                let remark =
-                    format!("something keeps changing {id}, which is put back once a minute");
-                cx.pass.note(OBJECTS, remark);
-                cx.pass.fresh_for(pause);
-                return None;
-            }
-            cx.events.normal("Repairing", &format!("{id} was changed, and is put back"));
-        }
-        Some(wanted)
+        (!wanted.was_applied_to(live) || may_repair(cx, id)).then_some(wanted)
     }
+}
+
+fn may_repair(cx: &mut Cx, id: &Id) -> bool {
+    let Err(pause) = cx.scratch.repairs.allow(id) else {
+        tracing::info!("{} was changed or deleted, and is put back", id.to_string().escape_debug());
+        return true;
+    };
+    let remark =
+        format!("something keeps changing or deleting {id}, which is put back once a minute");
+    cx.pass.note(OBJECTS, remark);
+    cx.pass.fresh_for(pause);
+    false
 }
 
 /// A CRD that was applied a moment ago takes a little while to be served.

@@ -7,7 +7,7 @@ use plimsoll_kube::Stopped;
 use serde_json::json;
 
 use super::removal::blocker;
-use super::{CLUSTER, Cx, Job, Manifests, REMOVAL, has_finalizer, is_unmanaged, own_resource};
+use super::{CLUSTER, Cx, Job, Manifests, REMOVAL, has_finalizer, is_unmanaged};
 use crate::api::Id;
 use crate::api::names::finalizer;
 use crate::runtime::Target;
@@ -60,18 +60,16 @@ impl Job<'_> {
     }
 
     async fn uninstall(&self, cx: &mut Cx) -> Result<Outcome, Failure> {
-        if let Some(resource) = self.manifest.spec.resource.as_ref().map(Id::of)
-            && let Some(namespaced) = self.remote.is_namespaced(&resource).await?
-        {
-            let own = own_resource(&self.manifest).map(|_| resource.scoped(namespaced));
-            let ours: Vec<_> = cx.status.synced.iter().chain(&own).cloned().collect();
+        let made = self.made_resources().await?;
+        if let Some(resource) = self.manifest.spec.resource.as_ref().map(Id::of) {
+            let ours: Vec<_> = cx.status.synced.iter().chain(&made).cloned().collect();
             if let Some(objects) = self.objects_of(&resource, &ours).await? {
                 let message = format!("waiting for someone to delete {objects}");
                 return Ok(Wait::polled("WaitingForModuleResources", message).into());
             }
-            if let Some(own) = own
-                && let Some(wait) = self.delete_resource(cx, &own).await?
-            {
+        }
+        for id in &made {
+            if let Some(wait) = self.delete_resource(cx, id).await? {
                 return Ok(wait.into());
             }
         }

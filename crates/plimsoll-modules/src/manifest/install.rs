@@ -4,16 +4,15 @@ use std::collections::hash_map::{Entry, HashMap};
 use std::sync::Arc;
 use std::time::Duration;
 
-use plimsoll_core::condition::is_true;
 use plimsoll_core::{Failure, Outcome, Part, Wait};
 use plimsoll_kube::{Inputs, Key, Stopped};
 use serde_json::{Value, json};
 
 use super::{
-    CLUSTER, Cx, DEFAULT_CR, Job, LAYER, Manifests, OBJECTS, OWNER, PRUNING, WORKLOADS, dialect,
-    has_finalizer, is_unmanaged, lists, own_resource, owner, render,
+    CLUSTER, Cx, DEFAULT_CR, Job, LAYER, Manifests, OBJECTS, OWNER, PRUNING, WORKLOADS,
+    has_finalizer, is_unmanaged, lists, order, own_resource, owner, render, resource,
 };
-use crate::api::names::{annotation, annotation_of, field_manager, finalizer, label, label_of};
+use crate::api::names::{annotation, annotation_of, finalizer, label, label_of};
 use crate::api::{Id, Manifest, State};
 use crate::registry::Layer;
 use crate::runtime::{Target, map, member};
@@ -23,16 +22,7 @@ const DEPLOYER: &str = "deployer";
 
 impl Manifests {
     pub(super) async fn install(&self, cx: &mut Cx) -> Result<(), Stopped> {
-        // Said before anything can fail, as this condition is the only record of the creation.
-        let wants_resource = match own_resource(&cx.object) {
-            Some(_) if !is_true(&dialect::read(&cx.status), dialect::MODULE_CR) => true,
-            created => {
-                let part =
-                    if created.is_some() { DEFAULT_CR } else { DEFAULT_CR.without_condition() };
-                cx.pass.report(part, Outcome::Done);
-                false
-            }
-        };
+        let wants_resource = resource::is_due(cx);
         if cx.status.state == State::Unset {
             return Err(store_first(cx, LAYER, "pulling it"));
         }
@@ -109,6 +99,16 @@ pub(super) struct Module {
     inventory: Vec<Id>,
 }
 
+impl Module {
+    /// The CRD of the default resource, if it is the module's own.
+    fn crd_of(&self, manifest: &Manifest) -> Option<Id> {
+        let resource = Id::of(manifest.spec.resource.as_ref()?);
+        let defines = |crd: &Value| render::defined_kind(crd).is(&resource.group, &resource.kind);
+        let found = self.objects.iter().find(|(id, crd)| order::is_definition(id) && defines(crd));
+        found.map(|(id, _)| id.clone())
+    }
+}
+
 impl Job<'_> {
     /// Brings the cluster in line with the layer. A slow pull is given up once `needless` resolves.
     pub(super) async fn converge(
@@ -151,13 +151,16 @@ impl Job<'_> {
             return Err(store_first(cx, OBJECTS, "applying them"));
         }
 
+        let (is_all_known, crd) =
+            (wanted.len() == module.objects.len(), module.crd_of(&self.manifest));
         let changed_workload = self.apply(cx, module).await;
         self.judge(cx, &wanted, changed_workload).await;
-        if wants_resource {
-            let outcome = self.create_resource(cx).await;
-            cx.pass.report(DEFAULT_CR, outcome);
+        self.provide_resource(cx, wants_resource, crd.as_ref()).await?;
+        // Until the new version runs, the old one's objects may be all that serves. And an object
+        // whose kind was unknown a moment ago is not in `wanted`, though the layer has it.
+        if !is_all_known && cx.pass.is_done_with(OBJECTS) {
+            cx.pass.report(OBJECTS, Wait::polled("Installing", "recording them"));
         }
-        // Until the new version runs, the old one's objects may be all that serves.
         if [OBJECTS, WORKLOADS].iter().all(|part| cx.pass.is_done_with(*part)) {
             self.prune(cx, &wanted).await;
         } else {
@@ -228,19 +231,6 @@ impl Job<'_> {
         let inventory =
             objects.iter().map(|(id, _)| id.clone()).filter(|id| scope(id).is_some()).collect();
         Ok(Module { objects, inventory, defines: defined.into_iter().map(|(id, _)| id).collect() })
-    }
-
-    async fn create_resource(&self, cx: &Cx) -> Outcome {
-        let resource = own_resource(&self.manifest).filter(|_| cx.pass.is_done_with(OBJECTS));
-        let Some(resource) = resource else { return Outcome::Blocked };
-        match self.remote.create(field_manager::DEFAULT_CR, resource).await {
-            Ok(_) => Outcome::Done,
-            // Its CRD or its webhook may come from the workload that is still starting.
-            Err(Failure::Transient(why)) if !cx.pass.is_done_with(WORKLOADS) => {
-                Wait::polled("WaitingForManager", why.message()).into()
-            }
-            Err(failure) => failure.into(),
-        }
     }
 }
 

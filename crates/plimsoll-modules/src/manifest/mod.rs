@@ -10,6 +10,7 @@ mod order;
 mod owner;
 mod removal;
 mod render;
+mod resource;
 mod sharing;
 mod workloads;
 
@@ -60,6 +61,8 @@ impl Manifests {
 pub(crate) struct Scratch {
     link: Link,
     repairs: apply::Repairs,
+    /// The last try to apply the objects left some undone.
+    apply_failed: bool,
     /// The version at which a pass last ended early to have its status stored.
     hurried_at: Option<String>,
     slow: Option<metrics::Slow>,

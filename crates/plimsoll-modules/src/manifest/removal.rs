@@ -7,7 +7,7 @@ use serde_json::json;
 use super::sharing::{is_labelled, predates};
 use super::{Cx, Job, PRUNING, a_few_at_once, lists, order, render};
 use crate::api::Id;
-use crate::api::names::{RUNTIME_NAMESPACE, field_manager, label};
+use crate::api::names::{RUNTIME_NAMESPACE, annotation, field_manager, label};
 
 /// How many blockers a message names.
 const NAMED: usize = 5;
@@ -25,8 +25,8 @@ impl Job<'_> {
     pub(super) async fn prune(&self, cx: &mut Cx, wanted: &[Id]) {
         let resource = self.manifest.spec.resource.as_ref().map(Id::of);
         let needed: Vec<_> = wanted.iter().cloned().chain(resource).collect();
-        // A namespace that a version only stopped listing stays until the module goes.
-        let is_stale = |id: &&Id| !lists(&needed, id) && !holds_any(id, &needed);
+        // A namespace may hold users' objects, so it stays until the module goes.
+        let is_stale = |id: &&Id| !lists(&needed, id) && !order::is_namespace(id);
         let stale = cx.status.synced.iter().filter(is_stale).cloned().collect();
         let outcome = match self.remove(cx, stale, &needed).await {
             Outcome::Waiting(wait) => wait.within(self.controller.failure_window).into(),
@@ -90,7 +90,7 @@ impl Job<'_> {
             return Ok(Fate::Spared("it is not this module's"));
         } else if predates(&self.manifest, &live) {
             self.unlabel(id, &live).await?;
-            return Ok(Fate::Spared("it was there before the module"));
+            return Ok(Fate::Spared("it was there before the module, or is its user's now"));
         }
 
         let crd = if order::is_definition(id) { self.remote.fetch(id).await? } else { None };
@@ -134,6 +134,20 @@ impl Job<'_> {
     /// Leaves each object that is this module's alone to its user. One that is gone needs nothing.
     pub(super) async fn release(&self, inventory: &[Id]) -> Result<(), Failure> {
         let theirs = self.controller.sharing.let_go(self, inventory, inventory)?;
+        // With this Manifest gone, only a mark keeps other modules from deleting what it needs.
+        let resource = self.manifest.spec.resource.as_ref().map(Id::of);
+        let needed: Vec<_> = inventory.iter().cloned().chain(resource).collect();
+        let mark = json!({"metadata": {"annotations": {annotation::ADOPTED: "true"}}});
+        for id in &theirs {
+            let defines =
+                |object: &Id| id.name.split_once('.').is_some_and(|it| it.1 == object.group);
+            let is_needed = lists(inventory, id)
+                || holds_any(id, &needed)
+                || (order::is_definition(id) && needed.iter().any(defines));
+            if is_needed && !is_shared_namespace(id) {
+                self.remote.patch(field_manager::MODULE_OBJECTS, id, None, &mark).await?;
+            }
+        }
         for id in inventory.iter().filter(|id| !is_shared_namespace(id) && !lists(&theirs, id)) {
             let live = self.remote.find(id).await?;
             if let Some(live) =

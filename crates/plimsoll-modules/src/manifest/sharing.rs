@@ -11,6 +11,7 @@ use parking_lot::Mutex;
 use plimsoll_core::Failure;
 use plimsoll_kube::{Cache, Inputs, Key};
 
+use super::install::is_at_synced_ref;
 use super::{Job, lists, signature};
 use crate::api::names::{annotation, annotation_of, label, label_of};
 use crate::api::{Id, Manifest};
@@ -120,5 +121,9 @@ pub(super) fn predates(manifest: &Manifest, live: &DynamicObject) -> bool {
     let signer = annotation_of(&live.metadata, annotation::OWNED_BY);
     let is_a_modules =
         signer.is_some_and(|signer| is_labelled(live) || signer == signature(manifest));
-    !is_a_modules || annotation_of(&live.metadata, annotation::ADOPTED).is_some()
+    // What came with an installation that is complete has only lost its marks.
+    let was_stripped = signer.is_none()
+        && is_at_synced_ref(manifest)
+        && live.metadata.creation_timestamp >= manifest.metadata.creation_timestamp;
+    !(is_a_modules || was_stripped) || annotation_of(&live.metadata, annotation::ADOPTED).is_some()
 }

@@ -125,6 +125,11 @@ fn rollout(kind: &str, live: &DynamicObject, past: Past) -> Vec<Outcome> {
         // A DaemonSet for a kind of node that this cluster lacks.
         return Vec::new();
     }
+    let is_manual = live.data["spec"]["updateStrategy"]["type"] == "OnDelete";
+    if kind == "DaemonSet" && is_manual && is_observed && workload.has_ready_pod() {
+        // As with a StatefulSet, its old pods stay on purpose.
+        return Vec::new();
+    }
     let has_rolled_out = workload.rollout(false, PATIENCE).is_empty();
     let mut conditions = status["conditions"].as_array().into_iter().flatten();
     let is_available = conditions.any(|it| it["type"] == "Available" && it["status"] == "True");

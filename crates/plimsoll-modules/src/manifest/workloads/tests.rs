@@ -106,3 +106,19 @@ fn a_pods_trouble_reads_the_same_between_its_tries() {
     assert_eq!(said(waiting("CrashLoopBackOff"), 1).unwrap(), "its container c keeps ending");
     assert_eq!(said(json!({"running": {}}), 3), said(waiting("CrashLoopBackOff"), 3));
 }
+
+#[test]
+fn old_pods_do_not_count_against_a_workload_that_is_updated_by_hand() {
+    let status = json!({
+        "observedGeneration": 2, "currentRevision": "old", "updateRevision": "new", "availableReplicas": 1,
+        "desiredNumberScheduled": 1, "currentNumberScheduled": 1, "numberAvailable": 1,
+    });
+    for kind in ["DaemonSet", "StatefulSet"] {
+        for (strategy, left) in [("OnDelete", 0), ("RollingUpdate", 1)] {
+            let live =
+                object(json!({"spec": {"updateStrategy": {"type": strategy}}, "status": status}));
+            let steps = rollout(kind, &live, Past { undisturbed: false, recovery: None });
+            assert_eq!(steps.len(), left, "{kind} {strategy}");
+        }
+    }
+}

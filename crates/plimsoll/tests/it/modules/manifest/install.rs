@@ -198,3 +198,37 @@ async fn only_the_deployer_gets_secrets_from_the_control_plane_and_only_its_own(
     source.patch(of_deployer).await;
     world.live(&secret).until("filled", |it| it.at("data.key") == "Yg==").await;
 }
+
+#[tokio::test]
+async fn an_object_that_something_keeps_deleting_is_not_made_again_at_full_speed() {
+    let world = World::start().await;
+    let manifest =
+        world.install("widgets", &[world.namespace(), world.config("a")], json!({})).await;
+    in_state(&manifest, "Ready").await;
+    let config = world.live(&world.config("a"));
+    for _ in 0..4 {
+        config.until("there", |_| true).await;
+        config.delete().await;
+    }
+    saying(&manifest, "Ready", "put back once a minute").await;
+    assert_eq!(config.find().await, None);
+}
+
+#[tokio::test]
+async fn the_default_resource_is_made_again_under_a_new_name_or_a_new_crd_and_all_of_them_go() {
+    let world = World::start().await;
+    let manifest = world.widgets().await;
+    let resource = world.live(&world.widget("default"));
+    let first = resource.get().await;
+    world.live(&world.crd("Widget", "Namespaced")).delete().await;
+    eventually("a new resource", async || {
+        let found = resource.api.get("default").await;
+        found.is_ok_and(|it| it.uid().as_deref() != Some(first.text("metadata.uid")))
+    })
+    .await;
+    manifest.patch(json!({"spec": {"resource": world.widget("renamed")}})).await;
+    in_state(&manifest, "Ready").await;
+    world.assert_intact(&[world.widget("renamed")]).await;
+    manifest.delete().await;
+    world.live(&world.workload("Deployment", "manager", "")).gone().await;
+}

@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use crate::harness::{holds_for, merged, secs};
-use crate::modules::harness::{MANAGED_BY, World, in_state, states};
+use crate::modules::harness::{MANAGED_BY, World, in_state, saying, states};
 
 #[tokio::test]
 async fn ky_4_removing_one_module_takes_nothing_that_another_uses() {
@@ -81,4 +81,36 @@ async fn what_was_there_before_a_module_outlives_it() {
     world.assert_gone(&[world.config("ours")]).await;
     world.assert_intact(&theirs).await;
     assert!(world.live(&theirs[1]).get().await.at("metadata.labels")[MANAGED_BY].is_null());
+}
+
+#[tokio::test]
+async fn a_default_resource_that_the_user_made_is_never_deleted() {
+    let world = World::start().await;
+    for object in [world.namespace(), world.crd("Widget", "Namespaced"), world.widget("default")] {
+        world.make(&object).await;
+    }
+    let manifest = world.widgets().await;
+    manifest.delete().await;
+    saying(&manifest, "Deleting", "waiting for someone to delete Widget").await;
+    world.assert_intact(&[world.widget("default")]).await;
+}
+
+#[tokio::test]
+async fn a_removal_spares_what_an_unmanaged_module_needs_but_not_what_only_lost_its_marks() {
+    let world = World::start().await;
+    let host = world.install("host", &[world.namespace(), world.config("own")], json!({})).await;
+    in_state(&host, "Ready").await;
+    let guest = world.install("guest", &[world.config("guest")], json!({})).await;
+    in_state(&guest, "Ready").await;
+    let unmanaged = json!({"operator.kyma-project.io/is-unmanaged": "true"});
+    guest.patch(json!({"metadata": {"annotations": unmanaged}})).await;
+    guest.gone().await;
+    let own = world.live(&world.config("own"));
+    own.patch(json!({"metadata": {"annotations": null, "labels": null}})).await;
+    own.until("marked again", |it| !it.at("metadata.labels").is_null()).await;
+
+    host.delete().await;
+    host.gone().await;
+    world.assert_intact(&[world.namespace(), world.config("guest")]).await;
+    world.assert_gone(&[world.config("own")]).await;
 }

@@ -141,7 +141,7 @@ async fn ky_3_a_takeover_restarts_no_pod_and_an_upgrade_drops_the_predecessors_f
         .layer(&[world.namespace(), manager("far.example/app:1", json!([mode]), Value::Null)])
         .await;
     let spec =
-        json!({"localizedImages": ["near/app:1"], "resource": world.config("deleted-by-its-user")});
+        json!({"localizedImages": ["near/app:1"], "resource": world.widget("deleted-by-its-user")});
     let metadata = json!({
         "annotations": {"sync-oci-ref": layer["spec"]["install"]["source"]["ref"]},
         "finalizers": ["declarative.kyma-project.io/finalizer", "label-removal-finalizer"],
@@ -172,7 +172,7 @@ async fn ky_3_a_takeover_restarts_no_pod_and_an_upgrade_drops_the_predecessors_f
             version.message("Installation").ends_with("waits for Kubernetes to see its change")
         );
     }
-    world.assert_gone(&[world.config("deleted-by-its-user")]).await;
+    assert_eq!(world.done_to("create"), [""; 0]);
 
     manifest
         .patch(world.layer(&[world.namespace(), manager("app:2", Value::Null, Value::Null)]).await)
@@ -183,4 +183,22 @@ async fn ky_3_a_takeover_restarts_no_pod_and_an_upgrade_drops_the_predecessors_f
     assert_eq!(upgraded.at("spec.revisionHistoryLimit"), 7);
     manifest.delete().await;
     live.gone().await;
+}
+
+#[tokio::test]
+async fn an_upgrade_deletes_no_namespace_and_a_refused_object_does_not_hold_back_the_workload() {
+    let world = World::builder().window(SHORT).start().await;
+    let manifest = world.install("widgets", &[world.namespace()], json!({})).await;
+    in_state(&manifest, "Ready").await;
+    let elsewhere =
+        merged(world.config(&world.name), json!({"metadata": {"namespace": "default"}}));
+    manifest.patch(world.layer(&[elsewhere]).await).await;
+    in_state(&manifest, "Ready").await;
+    world.assert_intact(&[world.namespace()]).await;
+
+    world.runtime_proxy.fail(|method, path| method == "PATCH" && path.contains("/configmaps/"));
+    let cure = world.workload("Deployment", "cure", "app:2");
+    manifest.patch(world.layer(&[world.config("refused"), cure.clone()]).await).await;
+    world.live(&cure).until("applied", |_| true).await;
+    saying(&manifest, "Error", "cannot apply ConfigMap").await;
 }
