@@ -46,7 +46,7 @@ async fn live_and_leave_nothing(target: Target) {
 }
 
 #[tokio::test]
-async fn on_a_real_subscription() {
+async fn on_real_azure() {
     if let Some(target) = Target::real() {
         live_and_leave_nothing(target).await;
     }
