@@ -28,7 +28,7 @@ const BUSY: [&str; 12] = [
     "CannotDeleteNatGatewayAssociatedToSubnet",
 ];
 /// These come in the same way as passing faults do, but stay until a person acts.
-const LASTING: [&str; 11] = [
+const LASTING: [&str; 10] = [
     "InvalidParameter",
     "BadRequest",
     "ImageNotFound",
@@ -36,7 +36,6 @@ const LASTING: [&str; 11] = [
     "GalleryImageNotFound",
     "OSProvisioningTimedOut",
     "OSProvisioningClientError",
-    "VMExtensionProvisioningError",
     "MissingSubscriptionRegistration",
     "ScopeLocked",
     "RoleAssignmentExists",
@@ -75,6 +74,12 @@ impl Fault {
         self.codes.iter().any(|code| codes.contains(&code.as_str()))
     }
 
+    fn lasts(&self) -> bool {
+        let is_a_scripts =
+            |code: &String| code.starts_with("VMExtension") && !code.contains("Internal");
+        self.has(&LASTING) || self.codes.iter().any(is_a_scripts)
+    }
+
     /// The reason, if the codes alone show that the fault will pass.
     fn passing(&self) -> Option<&'static str> {
         let any = |test: fn(&str) -> bool| self.codes.iter().any(|code| test(code));
@@ -96,7 +101,7 @@ impl Fault {
     pub(crate) fn into_failure(self) -> Failure {
         let message = self.explanation(&[]);
         match self.passing() {
-            None if self.has(&LASTING) => refused(reason::PROVISIONING_FAILED, message),
+            None if self.lasts() => refused(reason::PROVISIONING_FAILED, message),
             passing => Failure::transient(passing.unwrap_or(reason::PROVISIONING_FAILED), message),
         }
     }
@@ -167,7 +172,7 @@ pub(super) fn classify(reply: &Reply, secrets: &[&str]) -> Failure {
         (401, _) => return refused(reason::AUTHENTICATION_FAILED, message),
         (_, Some(reason)) => reason,
         (403, _) => return refused(reason::FORBIDDEN, message),
-        (400..=499, _) if fault.has(&LASTING) || fault.has(&["SubscriptionNotFound"]) => {
+        (400..=499, _) if fault.lasts() || fault.has(&["SubscriptionNotFound"]) => {
             return refused(reason::REQUEST_REFUSED, message);
         }
         (409 | 412, _) => reason::CLOUD_BUSY,

@@ -191,6 +191,19 @@ async fn a_failed_poll_is_told_from_a_failed_operation() {
 }
 
 #[test]
+fn an_extension_that_failed_is_not_a_passing_fault_unless_azure_blames_itself() {
+    for (code, lasts) in [
+        ("VMExtensionProvisioningError", true),
+        ("VMExtensionHandlerNonTransientError", true),
+        ("VMExtensionProvisioningTimeout", true),
+        ("VMExtensionManagementInternalError", false),
+    ] {
+        let failure = crate::client::Fault::new(code, "").into_failure();
+        assert_eq!(matches!(failure, Failure::Permanent(_)), lasts, "{code}");
+    }
+}
+
+#[test]
 fn capzs_operations_are_understood_or_dropped() {
     let stored = |token: Value| {
         URL_SAFE.encode(

@@ -157,7 +157,7 @@ async fn build(
     let is_new = plan.vm_body.is_some();
     let public_ip = add(site.public_ip(zones), PUBLIC_IP, &[]);
     let ssh_rule = add(site.ssh_rule(port), SSH_RULE, &[]);
-    let needs = if is_new { vec![public_ip.id(), ssh_rule.id()] } else { Vec::new() };
+    let needs = if is_new { vec![public_ip.id(), ssh_rule.id()] } else { vec![ssh_rule.id()] };
     let interfaces: Vec<_> =
         site.interfaces(plan.is_accelerated).map(|it| add(Some(it), INTERFACES, &needs)).collect();
     let set = record.availability_set.as_deref().filter(|_| is_new);
@@ -233,6 +233,12 @@ fn report_facts(cx: &mut Context<Machines>, site: &Site<'_>, seen: &Seen) {
         );
     }
 
+    if site.is_control_plane && site.spec.allocate_public_ip {
+        cx.pass.note(
+            PUBLIC_IP,
+            "it is not attached, as a control plane machine is reached through its load balancer",
+        );
+    }
     let interfaces: Option<Vec<_>> =
         seen.interfaces.iter().map(|it| it.found().filter(Found::exists)).collect();
     let public_ip_is_known = !site.spec.allocate_public_ip || seen.public_ip.seen().is_some();

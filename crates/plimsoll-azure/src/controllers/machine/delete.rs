@@ -12,7 +12,7 @@ use plimsoll_kube::{Context, Key, Stopped};
 use super::plan::availability_set;
 use super::record::Record;
 use super::{AVAILABILITY_SET, DISKS, INTERFACES, Machines, PUBLIC_IP, ROLE, SSH_RULE, VM, site};
-use crate::api::AzureCluster;
+use crate::api::{AzureCluster, AzureMachine};
 use crate::client::{Id, kind};
 use crate::cloud::{Arm, Found, Graph, Node, Reader, Request};
 use crate::controllers::Shared;
@@ -28,8 +28,13 @@ pub(super) async fn run(shared: &Shared, cx: &mut Context<Machines>) -> Result<(
     let cluster = cx.require(OWNER, cluster)?;
     cx.pass.report(OWNER, Outcome::Done);
     let access = Access::open(shared, cx, &cluster).await?;
-    let site =
-        site(&object, &cluster, &access, machine.as_ref().is_none_or(|it| it.is_control_plane()));
+    let is_control_plane = machine.as_ref().is_none_or(|it| it.is_control_plane());
+    let mut object = AzureMachine::clone(&object);
+    // One that leads elsewhere vouches for nothing here, so only our own name and mark count.
+    if site(&object, &cluster, &access, is_control_plane).check_provider_id().is_err() {
+        object.spec.provider_id.clear();
+    }
+    let site = site(&object, &cluster, &access, is_control_plane);
     let result = remove(cx, &access.cloud, &site, machine.as_deref()).await;
     access.close(cx, result).await
 }

@@ -6,7 +6,10 @@ use serde_json::{Value, json};
 use super::{Site, invalid, vanished};
 use crate::api::{LoadBalancer, NetworkInterface, SubnetRole, names, non_empty};
 use crate::client::{Id, RECHECK, kind};
-use crate::cloud::{Found, Node, Tags, pruned};
+use crate::cloud::{Found, Node, Tags, covers, pruned};
+
+const POOLS: &str = "loadBalancerBackendAddressPools";
+const SSH_RULES: &str = "loadBalancerInboundNatRules";
 
 /// The first port of the API's load balancer that no rule uses.
 pub(crate) fn free_ssh_port(balancer: &Found) -> Result<u16, Failure> {
@@ -135,7 +138,7 @@ impl Site<'_> {
             let node = node.tagged(tags).ours_if(|found| self.owns(found));
             // A worker's pools are the cloud provider's business once it has been made.
             if index == 0 && self.is_control_plane {
-                node.updating(|nic| self.rejoin_pools(nic))
+                node.updating(|nic| self.rejoin_balancers(nic))
             } else {
                 node
             }
@@ -164,8 +167,14 @@ impl Site<'_> {
         balancers.into_iter().flatten().map(pool).collect()
     }
 
-    /// A load balancer that is made again has lost its members.
-    fn rejoin_pools(&self, interface: &mut Value) -> Result<(), Failure> {
+    /// The rules that lead to the first interface. A private cluster's is made, and left unattached.
+    fn ssh_rules(&self) -> Vec<Value> {
+        let rule = self.ssh_rule_id().filter(|_| !self.cluster.network_spec.is_private());
+        rule.into_iter().map(|id| json!({"id": id})).collect()
+    }
+
+    /// A load balancer or a rule that is made again has lost its members.
+    fn rejoin_balancers(&self, interface: &mut Value) -> Result<(), Failure> {
         let configurations =
             interface.pointer_mut("/properties/ipConfigurations").and_then(Value::as_array_mut);
         let mut properties = configurations
@@ -176,12 +185,12 @@ impl Site<'_> {
         else {
             return Ok(());
         };
-        const POOLS: &str = "loadBalancerBackendAddressPools";
-        let joined = primary.get(POOLS).and_then(Value::as_array).cloned().unwrap_or_default();
-        let mut missing = self.pools("");
-        missing.retain(|pool| !joined.iter().any(|it| crate::cloud::covers(it, pool)));
-        if !missing.is_empty() {
-            primary.insert(POOLS.into(), [joined, missing].concat().into());
+        for (list, mut missing) in [(POOLS, self.pools("")), (SSH_RULES, self.ssh_rules())] {
+            let joined = primary.get(list).and_then(Value::as_array).cloned().unwrap_or_default();
+            missing.retain(|wanted| !joined.iter().any(|it| covers(it, wanted)));
+            if !missing.is_empty() {
+                primary.insert(list.into(), [joined, missing].concat().into());
+            }
         }
         Ok(())
     }
@@ -200,12 +209,10 @@ impl Site<'_> {
         let configuration = |name: &str, primary: bool| json!({"name": name, "properties": {"primary": primary, "subnet": {"id": subnet}, "privateIPAllocationMethod": "Dynamic"}});
         let mut first = configuration("pipConfig", true);
         if index == 0 {
-            let ssh_rule = self.ssh_rule_id().filter(|_| !self.cluster.network_spec.is_private());
             let public_ip = self.public_ip_id().filter(|_| !self.is_control_plane);
             let properties = &mut first["properties"];
-            properties["loadBalancerBackendAddressPools"] = self.pools(subnet_name).into();
-            properties["loadBalancerInboundNatRules"] =
-                json!(ssh_rule.map(|id| [json!({"id": id})]));
+            properties[POOLS] = self.pools(subnet_name).into();
+            properties[SSH_RULES] = self.ssh_rules().into();
             properties["publicIPAddress"] = json!(public_ip.map(|id| json!({"id": id})));
         }
         // Azure allows 256.

@@ -61,8 +61,11 @@ impl<'a> Vm<'a> {
             // It holds no state yet, and sending it again asks for another host.
             Failure::Transient(_) if !self.site.has_run() => self.node.converge(Some(found)),
             failure => {
-                Err(Failure::permanent("VMProvisionFailed", failure.why().message())
-                    .again_in(RECHECK))
+                // Anyone's failed update, such as a disk's attachment, marks a VM that runs on.
+                let serves = self.site.has_run() && health.power == "running";
+                let impact = if serves { Impact::Serving } else { Impact::Broken };
+                let failure = Failure::permanent("VMProvisionFailed", failure.why().message());
+                Err(failure.with_impact(impact).again_in(RECHECK))
             }
         }
     }

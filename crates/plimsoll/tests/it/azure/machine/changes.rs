@@ -55,12 +55,19 @@ async fn p_6_what_is_removed_around_a_running_vm_is_repaired_while_it_stays_read
     let (azure, before) = (world.simulator(), machine.history().await.len());
     let roles = || azure.list("Microsoft.Authorization/roleAssignments");
     let interface = resource_id("demo", "Microsoft.Network/networkInterfaces/node-nic");
-    let pools = "/properties/ipConfigurations/0/properties/loadBalancerBackendAddressPools";
+    let links = ["loadBalancerBackendAddressPools", "loadBalancerInboundNatRules"]
+        .map(|list| format!("/properties/ipConfigurations/0/properties/{list}"));
+    let rule = "Microsoft.Network/loadBalancers/demo-public-lb/inboundNatRules/node";
 
     azure.delete(roles()[0]["id"].as_str().unwrap()).unwrap();
-    azure.edit(&interface, |it| *it.pointer_mut(pools).unwrap() = json!([])).unwrap();
-    let is_in_pool = || azure.get(&interface).unwrap().pointer(&format!("{pools}/0")).is_some();
-    eventually("both to be repaired", async || roles().len() == 1 && is_in_pool()).await;
+    let unlink =
+        |it: &mut Value| links.iter().for_each(|list| *it.pointer_mut(list).unwrap() = json!([]));
+    azure.edit(&interface, unlink).unwrap();
+    azure.delete(&resource_id("demo", rule)).unwrap();
+    let is_linked =
+        |list: &String| azure.get(&interface).unwrap().pointer(&format!("{list}/0")).is_some();
+    eventually("all to be repaired", async || roles().len() == 1 && links.iter().all(is_linked))
+        .await;
     machine.ready().await;
     assert!(machine.history().await[before..].iter().all(|it| it.is(READY, True)));
 }

@@ -111,7 +111,7 @@ async fn p_7_lost_replies_and_a_crash_leave_one_of_each_and_then_none() {
     crash.reached().await;
     world.operator.kill();
     world.operator.start().await;
-    machine.ready().await;
+    assert!(machine.ready().await.message("PublicIPsReady").contains("not attached"));
     assert!(lost.iter().all(|it| it.hits() == 1));
     assert_eq!(world.cloud.writes().len(), kinds.len() + 1);
 

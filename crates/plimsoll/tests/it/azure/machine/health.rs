@@ -11,10 +11,9 @@ async fn os_9_p_4_a_stopped_failed_evicted_or_deleted_vm_is_reported_and_never_m
     machine.ready().await;
     azure.clear_calls();
 
-    let harms: [(&str, &dyn Fn() -> anyhow::Result<()>); 3] = [
+    let harms: [(&str, &dyn Fn() -> anyhow::Result<()>); 2] = [
         ("is stopped", &|| azure.set_power(&id, "stopped")),
         ("may have been evicted", &|| azure.evict(&id)),
-        ("The host broke", &|| azure.fail(&id, "InternalExecutionError", "The host broke.")),
     ];
     for (phrase, harm) in harms {
         harm().unwrap();
@@ -30,6 +29,15 @@ async fn os_9_p_4_a_stopped_failed_evicted_or_deleted_vm_is_reported_and_never_m
         azure.set_power(&id, "running").unwrap();
         machine.ready().await;
     }
+
+    azure.fail(&id, "AttachDiskWhileBeingDetached", "The disk is busy.").unwrap();
+    let marked = until_says(&machine, DEGRADED, "The disk is busy").await;
+    assert!(marked.is(READY, True) && marked.at("status.vmState") == "Failed");
+    azure.set_power(&id, "stopped").unwrap();
+    assert_eq!(machine.until_is(READY, False).await.reason(READY), "VMProvisionFailed");
+    azure.edit(&id, |_| {}).unwrap();
+    azure.set_power(&id, "running").unwrap();
+    machine.ready().await;
 
     azure.delete(&id).unwrap();
     let lost =

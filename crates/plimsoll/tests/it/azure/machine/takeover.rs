@@ -114,9 +114,14 @@ async fn p_11_a_namesake_that_is_not_ours_is_neither_adopted_nor_deleted() {
     make_vm(&world, "twin", json!({OWNED: "owned", "plimsoll_owner": "elsewhere/demo/twin"}));
     world.cloud.remember().await;
     let claimed = json!({"providerID": format!("azure://{}", vm_id("twin"))});
-    for (name, changes) in [("untagged", json!({})), ("twin", claimed)] {
+    let astray = json!({"providerID": format!("azure://{}", vm_id("untagged").replace("/demo/", "/other/"))});
+    for (name, changes, phrase) in [
+        ("untagged", json!({}), "is not ours"),
+        ("twin", claimed, "is not ours"),
+        ("astray", astray, "is not the id of a VM in"),
+    ] {
         let machine = worker(&world, name, changes).await;
-        until_says(&machine, DEGRADED, "is not ours").await;
+        until_says(&machine, DEGRADED, phrase).await;
         // As if it had been claimed before the namesake appeared.
         machine.patch(json!({"metadata": {"finalizers": ["azuremachine.infrastructure.cluster.x-k8s.io"]}})).await;
         world.delete_machine(name).await;
