@@ -24,7 +24,8 @@ pub(crate) fn api_dns_name(
     let fnv_1a = |hash: u32, byte: u8| (hash ^ u32::from(byte)).wrapping_mul(0x0100_0193);
     let seed = format!("{subscription}/{}/{address}", spec.resource_group);
     let hash = seed.bytes().fold(0x811c_9dc5, fnv_1a);
-    format!("{cluster}-{hash:x}.{}.{suffix}", spec.location).to_lowercase()
+    // Azure takes "West Europe" for westeurope.
+    format!("{cluster}-{hash:x}.{}.{suffix}", spec.location.replace(' ', "")).to_lowercase()
 }
 
 pub(crate) fn private_dns_zone(spec: &AzureClusterSpec, cluster: &str) -> String {

@@ -24,7 +24,8 @@ use crate::client::Sessions;
 use crate::cloud::Inventories;
 
 /// On an identity's Secret for as long as a cluster uses it.
-const SECRET_FINALIZER: &str = "plimsoll.infrastructure.cluster.x-k8s.io/azure-credentials";
+pub(crate) const SECRET_FINALIZER: &str =
+    "plimsoll.infrastructure.cluster.x-k8s.io/azure-credentials";
 
 const SPEC: Part = Part::new("spec");
 const CREDENTIALS: Part = Part::new("credentials").granting_access();

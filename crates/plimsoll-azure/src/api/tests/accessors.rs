@@ -25,7 +25,8 @@ fn the_empty_structs_that_capz_stores_mean_none() {
 
 #[test]
 fn the_api_name_has_the_hash_that_capz_gives() {
-    let (spec, zeros) = (cluster("resourceGroup: demo").spec, uuid::Uuid::nil().to_string());
+    let (mut spec, zeros) = (cluster("resourceGroup: demo").spec, uuid::Uuid::nil().to_string());
+    spec.location = "West Europe".into();
     assert_eq!(
         names::api_dns_name(&spec, "Demo", &zeros, "pip-demo-apiserver", "cloudapp.azure.com"),
         "demo-6171a3fb.westeurope.cloudapp.azure.com"

@@ -24,6 +24,8 @@ pub(super) struct Survey {
     pub brought_gateways: Vec<Id>,
     /// Peerings that have to go before they can be made again.
     pub disconnected: Vec<Id>,
+    /// Load balancers that left the spec while others use them, and their addresses.
+    pub in_use: Vec<Id>,
 }
 
 pub(super) fn add_groups(plan: &mut Plan, survey: &Survey) {
@@ -39,6 +41,7 @@ pub(super) fn add_resources(plan: &mut Plan, survey: &Survey) {
     let site = plan.site;
     let vnet = if survey.owns_vnet { network::vnet(site) } else { Node::borrowed(site.vnet()) };
     plan.add(VNET, vnet, &[]);
+    survey.in_use.iter().for_each(|id| plan.spare(id.clone()));
     add_addresses(plan, survey);
     add_subnets(plan, survey);
     if !survey.is_usurped {

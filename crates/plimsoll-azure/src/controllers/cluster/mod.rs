@@ -72,6 +72,10 @@ impl Reconciler for Clusters {
 
     async fn reconcile(&self, cx: &mut Context<Self>) -> Result<(), Stopped> {
         let object = Arc::clone(&cx.object);
+        // With a mistyped subscription or group, there would never be a way to look.
+        if cx.is_deleting() && !Record::of(&object).has_begun() {
+            return Ok(());
+        }
         // Whatever stops the pass here, broken credentials are still reported beside it.
         let (cluster, obstacle) = match cx.is_deleting() {
             true => (None, self.wait_for_machines(cx)),
@@ -208,12 +212,13 @@ async fn converge(
     let survey = cx.require(if is_ours { VNET } else { VNET.without_condition() }, survey)?;
     // An address is made in all zones, and can never be moved.
     zones.or_else(|stopped| if cx.status.ready { Ok(()) } else { Err(stopped) })?;
+    let mut opened = AzureCluster::clone(&cx.object);
     if survey.owns_vnet {
-        let mut opened = AzureCluster::clone(&cx.object);
         security_group::open_control_plane(&mut opened.spec, site.api_port);
         site.record = Record::of(&opened);
-        store(cx, site, &opened.spec).await?;
     }
+    site.record.begin();
+    store(cx, site, &opened.spec).await?;
 
     let mut plan = Plan::new(site, Intent::Apply, None);
     layout::add_groups(&mut plan, &survey);

@@ -66,9 +66,13 @@ impl ServiceOperator {
             Some(holders) => holders,
             None => {
                 let begun = Instant::now();
-                let listed = list(runtime).await.map_err(|it| {
-                    it.context("cannot list the objects of Azure Service Operator")
-                })?;
+                let listed = match list(runtime).await {
+                    // Its stopped conversion webhook must not hold up a cluster that CAPZ never had.
+                    Err(_) if !Record::of(cluster).is_inherited() => return Ok(()),
+                    listed => listed.map_err(|it| {
+                        it.context("cannot list the objects of Azure Service Operator")
+                    })?,
+                };
                 holders(&last.insert((begun, listed.into())).1)
             }
         };

@@ -1,15 +1,16 @@
 //! The reads that decide what a cluster's graph looks like. The graph shares them, so they cost
 //! no call of their own.
 
+use plimsoll_client::text::some_of;
 use plimsoll_core::graph::Resource;
 use plimsoll_core::{Failure, Impact, Pass, Wait};
 
 use super::layout::{self, Survey};
-use super::parts::PEERINGS;
+use super::parts::{LOAD_BALANCERS, PEERINGS};
 use super::plan::is_brought;
-use crate::client::{RECHECK, kind};
+use crate::client::{Id, RECHECK, kind};
 use crate::cloud::{Node, Reader};
-use crate::resources::cluster::{Site, network};
+use crate::resources::cluster::{Site, Topic, load_balancer, network};
 
 /// Fails if the network cannot be used, or it cannot be told whose it is. Any other read that
 /// fails here is left for the graph to report.
@@ -29,8 +30,14 @@ pub(super) async fn take(site: &Site, reader: &Reader, pass: &mut Pass) -> Resul
     for id in layout::peers(site)
         .flat_map(|it| [network::peering_id(&vnet, &it), network::peering_id(&it, &vnet)])
     {
-        if reader.find(&id).await.is_ok_and(|it| it.is_some_and(|it| network::is_disconnected(&it)))
-        {
+        let Ok(Some(peering)) = reader.find(&id).await else { continue };
+        if network::is_out_of_sync(&peering) {
+            let message = format!(
+                "{} lacks a range of its remote network; run `az network vnet peering sync`",
+                id.label()
+            );
+            pass.report(PEERINGS, needs_a_person("PeeringOutOfSync", message));
+        } else if network::is_disconnected(&peering) {
             let message = format!("{} is disconnected, and is being replaced", id.label());
             pass.report(
                 PEERINGS,
@@ -39,7 +46,44 @@ pub(super) async fn take(site: &Site, reader: &Reader, pass: &mut Pass) -> Resul
             survey.disconnected.push(id);
         }
     }
+    survey.in_use = balancers_in_use(site, reader, pass).await;
     Ok(survey)
+}
+
+/// The cloud controller puts the workload cluster's Services on the nodes' outbound load balancer.
+async fn balancers_in_use(site: &Site, reader: &Reader, pass: &mut Pass) -> Vec<Id> {
+    let (wanted, mut in_use) = (load_balancer::wanted(site), Vec::new());
+    let mut retired = site.record.names(Topic::Resources(&kind::LOAD_BALANCER));
+    retired.retain(|name| wanted.iter().all(|(it, _)| it.name != *name));
+    for id in retired.iter().map(|name| site.id(&kind::LOAD_BALANCER, name)) {
+        let obstacle = match reader.refresh(&id).await {
+            Err(failure) => failure,
+            Ok(None) => continue,
+            Ok(Some(found)) => {
+                let others = load_balancer::frontends_of_others(site, &found);
+                if others.is_empty() || !site.owner.owns(&found) {
+                    continue;
+                }
+                let frontends = found.list("/properties/frontendIPConfigurations").iter();
+                let addresses =
+                    frontends.filter_map(|it| it["properties"]["publicIPAddress"]["id"].as_str());
+                in_use.extend(addresses.filter_map(|it| Id::parse(&kind::PUBLIC_IP, it)));
+                let message = format!(
+                    "{} has left the spec, but stays while it has frontends of others: {}",
+                    id.label(),
+                    some_of(others)
+                );
+                needs_a_person("InUse", message)
+            }
+        };
+        pass.report(LOAD_BALANCERS, obstacle);
+        in_use.push(id);
+    }
+    in_use
+}
+
+fn needs_a_person(reason: &'static str, message: String) -> Failure {
+    Failure::permanent(reason, message).with_impact(Impact::Serving).again_in(RECHECK)
 }
 
 /// A network is the user's if it exists, or its id is in the spec, without our tag.

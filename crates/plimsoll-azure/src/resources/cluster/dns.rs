@@ -22,7 +22,7 @@ pub(crate) fn wanted(site: &Site) -> Option<(Id, &str)> {
 }
 
 pub(crate) fn zone<'a>(site: &Site, id: Id) -> Node<'a> {
-    Node::wanted(id, || Ok(json!({"location": "global"}))).tagged(site.tags())
+    Node::wanted(id, || Ok(json!({"location": "global"}))).tagged(site.dns_tags())
 }
 
 pub(crate) fn link_id(zone: &Id, vnet: &Id) -> Id {
@@ -34,7 +34,7 @@ pub(crate) fn link<'a>(site: &Site, zone: &Id, vnet: &Id) -> Node<'a> {
     Node::wanted(link_id(zone, vnet), move || {
         Ok(json!({"location": "global", "properties": properties}))
     })
-    .tagged(site.tags())
+    .tagged(site.dns_tags())
 }
 
 /// CAPZ marks no record, so one without a mark is ours if it has our address or is in our zone.

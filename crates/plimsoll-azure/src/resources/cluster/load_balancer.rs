@@ -2,10 +2,10 @@
 
 use serde_json::{Value, json};
 
-use super::{Site, Topic, link, unless_empty};
+use super::{Site, Topic, link, list, set, unless_empty};
 use crate::api::{FrontendIp, LoadBalancer};
 use crate::client::{Id, kind};
-use crate::cloud::{Node, merge_children, pruned};
+use crate::cloud::{Found, Node, merge_children, pruned};
 
 const API_RULE: &str = "LBRuleHTTPS";
 const API_PROBE: &str = "HTTPSProbe";
@@ -36,10 +36,15 @@ pub(crate) fn node<'a>(site: &'a Site, balancer: &LoadBalancer, role: &str) -> N
     let lists = children(site, &id, balancer, role.starts_with("apiserver"));
     let mut body = pruned(site.at_edge(json!({})));
     body["sku"] = json!({"name": LoadBalancer::STANDARD});
+    let our_frontends = site.record.names(Topic::Frontends(&balancer.name));
     let update = move |found: &mut Value| {
-        lists
-            .iter()
-            .for_each(|(list, wanted, earlier)| merge_children(found, list, wanted, earlier));
+        for (list, wanted, earlier) in &lists {
+            let mut wanted = wanted.clone();
+            if *list == "outboundRules" {
+                wanted.iter_mut().for_each(|rule| keep_tuning(rule, found, &our_frontends));
+            }
+            merge_children(found, list, &wanted, earlier);
+        }
     };
     update(&mut body);
     Node::wanted(id, move || Ok(body.clone())).tagged(site.tags().role(role)).updating(
@@ -48,6 +53,40 @@ pub(crate) fn node<'a>(site: &'a Site, balancer: &LoadBalancer, role: &str) -> N
             Ok(())
         },
     )
+}
+
+/// The frontends of a load balancer that no spec has asked for, such as the cloud controller's.
+pub(crate) fn frontends_of_others(site: &Site, found: &Found) -> Vec<String> {
+    let ours = site.record.names(Topic::Frontends(found.id.name()));
+    let names = found
+        .list("/properties/frontendIPConfigurations")
+        .iter()
+        .filter_map(|it| it["name"].as_str());
+    names.filter(|name| !is_among(name, &ours)).map(String::from).collect()
+}
+
+fn is_among(name: &str, names: &[String]) -> bool {
+    names.iter().any(|it| it.eq_ignore_ascii_case(name))
+}
+
+/// CAPZ never updates the outbound rule, so people give it more ports and addresses by hand.
+fn keep_tuning(wanted: &mut Value, balancer: &Value, our_frontends: &[String]) {
+    let rules = list(balancer, "outboundRules");
+    let Some(found) = rules.iter().find(|it| it["name"] == OUTBOUND_RULE) else { return };
+    for name in ["allocatedOutboundPorts", "enableTcpReset"] {
+        if let Some(value) = found["properties"].get(name) {
+            set(wanted, name, value.clone());
+        }
+    }
+    let is_theirs = |it: &Value| {
+        it["id"]
+            .as_str()
+            .and_then(|id| id.rsplit('/').next())
+            .is_some_and(|name| !is_among(name, our_frontends))
+    };
+    let mut frontends = list(wanted, "frontendIPConfigurations");
+    frontends.extend(list(found, "frontendIPConfigurations").into_iter().filter(is_theirs));
+    set(wanted, "frontendIPConfigurations", frontends.into());
 }
 
 /// Each list's name, the children that are wanted in it, and those that may once have been.

@@ -76,12 +76,30 @@ impl Site {
         self.keeping(Tags::of(&self.owner), &self.spec().additional_tags, Topic::Tags)
     }
 
-    /// CAPZ never retags, so a tag that is as we inherited it is only given to what is new.
+    /// The same for private DNS, which takes a tag with an unusual name and then drops it.
+    fn dns_tags(&self) -> Tags {
+        let is_plain =
+            |name: &str| name.chars().all(|it| it.is_alphanumeric() || "_.-".contains(it));
+        let tags = Tags::of(&self.owner);
+        self.keeping_if(tags, &self.spec().additional_tags, Topic::Tags, is_plain)
+    }
+
     fn keeping(&self, tags: Tags, wanted: &api::Tags, topic: Topic) -> Tags {
+        self.keeping_if(tags, wanted, topic, |_| true)
+    }
+
+    /// CAPZ never retags, so a tag that is as we inherited it is only given to what is new.
+    fn keeping_if(
+        &self,
+        tags: Tags,
+        wanted: &api::Tags,
+        topic: Topic,
+        lasts: fn(&str) -> bool,
+    ) -> Tags {
         let (inherited, kept): (api::Tags, api::Tags) = wanted
             .clone()
             .into_iter()
-            .partition(|(name, value)| self.record.has_inherited(name, value));
+            .partition(|(name, value)| !lasts(name) || self.record.has_inherited(name, value));
         let mut earlier = self.record.names(topic);
         earlier.retain(|name| !inherited.keys().any(|it| it.eq_ignore_ascii_case(name)));
         tags.initially(inherited).keeping(&kept, &earlier)

@@ -138,3 +138,9 @@ fn is_alive(peering: &Found) -> Result<(), Failure> {
     let message = format!("{} is disconnected, and is about to be replaced", peering.id.label());
     Err(Failure::transient("Disconnected", message).with_impact(Impact::Broken))
 }
+
+/// Whether the remote network has gained or lost a range since the peering was made.
+pub(crate) fn is_out_of_sync(peering: &Found) -> bool {
+    peering.text("/properties/peeringState") == "Connected"
+        && peering.text("/properties/peeringSyncLevel").starts_with("Local")
+}

@@ -25,6 +25,9 @@ pub(crate) struct Record {
     /// For a cluster that CAPZ built: the tags that have not changed since.
     #[serde(skip_serializing_if = "Option::is_none")]
     inherited: Option<BTreeSet<(String, String)>>,
+    /// Set before the first write.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    begun: bool,
 }
 
 /// A list of names.
@@ -98,6 +101,15 @@ impl Record {
 
     pub(crate) fn note_brought(&mut self, id: &Id) {
         self.brought.insert(id.label());
+    }
+
+    pub(crate) fn begin(&mut self) {
+        self.begun = true;
+    }
+
+    /// Whether anything may have been made, by us or by CAPZ.
+    pub(crate) fn has_begun(&self) -> bool {
+        self.begun || self.is_inherited()
     }
 
     /// Whether the cluster may have resources that bear only CAPZ's tag.

@@ -133,3 +133,81 @@ async fn a_brought_address_that_goes_missing_is_reported_and_not_replaced() {
     );
     assert!(world.simulator().get(&address).is_none());
 }
+
+#[tokio::test]
+async fn an_outbound_balancer_keeps_its_tuning_and_stays_while_services_use_it() {
+    let world = watchful().await;
+    let cluster = world.cluster("demo", json!({"networkSpec": {"nodeOutboundLB": {}}})).await;
+    cluster.ready().await;
+    let (simulator, balancer) = (world.simulator(), id(&world, "demo", "loadBalancers/demo"));
+    let address = id(&world, "demo", "publicIPAddresses/service");
+    let body =
+        json!({"sku": {"name": "Standard"}, "properties": {"publicIPAllocationMethod": "Static"}});
+    world.cloud.bring(&address, body).await;
+    let service = json!({"name": "service", "properties": {"publicIPAddress": {"id": address}}});
+    let add = |it: &mut serde_json::Value| {
+        it["properties"]["frontendIPConfigurations"].as_array_mut().unwrap().push(service);
+        it["properties"]["outboundRules"][0]["properties"]["allocatedOutboundPorts"] = json!(4000);
+    };
+    simulator.edit(&balancer, add).unwrap();
+
+    change(&cluster, |spec| {
+        spec["networkSpec"]["nodeOutboundLB"]["idleTimeoutInMinutes"] = json!(9)
+    })
+    .await;
+    let rule =
+        &resource(&world, "loadBalancers/demo")["properties"]["outboundRules"][0]["properties"];
+    assert_eq!(
+        (&rule["idleTimeoutInMinutes"], &rule["allocatedOutboundPorts"]),
+        (&json!(9), &json!(4000))
+    );
+
+    cluster.patch(json!({"spec": {"networkSpec": {"nodeOutboundLB": null}}})).await;
+    let held = cluster.until("held up", |it| it.reason("Degraded") == "InUse").await;
+    assert!(
+        held.is("Ready", plimsoll_core::Truth::True)
+            && held.message("Degraded").ends_with("service")
+    );
+    let frontends = names(&resource(&world, "loadBalancers/demo"), "frontendIPConfigurations");
+    assert_eq!(frontends, ["demo-frontEnd", "service"]);
+
+    let remove = |it: &mut serde_json::Value| {
+        let frontends = it["properties"]["frontendIPConfigurations"].as_array_mut().unwrap();
+        frontends.retain(|it| it["name"] != "service");
+    };
+    simulator.edit(&balancer, remove).unwrap();
+    cluster.ready().await;
+    assert!(resource(&world, "loadBalancers/demo").is_null());
+}
+
+#[tokio::test]
+async fn a_cluster_that_could_never_look_can_be_deleted() {
+    let world = World::start().await;
+    world.simulator().forbid(&world.cloud.group_id("demo"));
+    let cluster = world.cluster("demo", json!({})).await;
+    cluster.until("refused", |it| it.reason("Degraded") == "Forbidden").await;
+    world.delete_cluster("demo").await;
+    assert_eq!(writes(&world), [""; 0]);
+}
+
+#[tokio::test]
+async fn a_tag_that_private_dns_drops_is_not_sent_again() {
+    let world = watchful().await;
+    let spec = json!({
+        "additionalTags": {"Cost Centre": "42", "team": "a"},
+        "networkSpec": {"apiServerLB": {"type": "Internal"}},
+    });
+    let cluster = world.cluster("demo", spec).await;
+    cluster.ready().await;
+    let zone = "privateDnsZones/demo.capz.io";
+    let drop_tags = |it: &mut serde_json::Value| {
+        it["tags"]
+            .as_object_mut()
+            .unwrap()
+            .retain(|name, _| name != "Cost Centre" && name != "team");
+    };
+    world.simulator().edit(&id(&world, "demo", zone), drop_tags).unwrap();
+    let is_mended = async || resource(&world, zone)["tags"]["team"] == "a";
+    crate::azure::harness::eventually("the plain tag to return", is_mended).await;
+    assert!(resource(&world, zone)["tags"]["Cost Centre"].is_null());
+}
