@@ -64,7 +64,7 @@ fn broken_cluster() -> Vec<Object> {
         object(OpenStackServer, "cp-0", &locked_out).owned_by(OpenStackMachine, "cp-0"),
         object(OpenStackMachine, "md-0", &no_flavor).in_cluster("prod"),
         object(OpenStackServer, "lone", READY),
-        cluster("elsewhere", "AzureCluster"),
+        cluster("elsewhere", "AWSCluster"),
     ]
 }
 

@@ -4,5 +4,6 @@ mod cluster;
 mod harness;
 mod identity;
 mod machine;
+mod status;
 mod subscription;
 mod templates;

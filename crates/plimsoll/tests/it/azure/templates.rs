@@ -38,7 +38,7 @@ const GATED: [Flavor; 2] = [
 
 async fn run(builder: Builder, flavors: &[Flavor]) {
     let Some(_) = upstream::path("azure") else { return };
-    let world = builder.start().await;
+    let world = builder.simulator(|options| options.page_size = 5).start().await;
     let mut clusters = Vec::new();
     for flavor in flavors {
         let name = format!("up-{}", flavor.0[0]).trim_end_matches('-').to_owned();
