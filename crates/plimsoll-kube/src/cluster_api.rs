@@ -236,6 +236,12 @@ pub fn waiting_for_owner(kind: &str) -> Wait {
     Wait::watched("WaitingForOwner", message).within(OWNER_DEADLINE)
 }
 
+/// The wait of a machine whose Cluster has no infrastructure yet.
+pub fn waiting_for_cluster(name: &str) -> Wait {
+    let message = format!("waiting for the infrastructure of Cluster {name}");
+    Wait::watched("WaitingForClusterInfrastructure", message)
+}
+
 /// The name of the Cluster that an object belongs to, by owner or else by label.
 pub fn cluster_name(meta: &ObjectMeta) -> Option<&str> {
     owner(meta, GROUP, "Cluster").or_else(|| label(meta, CLUSTER_NAME_LABEL))

@@ -9,8 +9,8 @@ use std::sync::Arc;
 
 use kube::api::ObjectMeta;
 use kube::{Resource, ResourceExt};
-use plimsoll_core::{Condition, Impact, Outcome, Part, Verdict, Wait};
-use plimsoll_kube::cluster_api::{Machine, OWNER, waiting_for_owner};
+use plimsoll_core::{Condition, Impact, Outcome, Part, Verdict};
+use plimsoll_kube::cluster_api::{Machine, OWNER, waiting_for_cluster, waiting_for_owner};
 use plimsoll_kube::{Context, Gate, Inputs, Reconciler, Stopped};
 
 use super::access::Access;
@@ -130,13 +130,6 @@ impl Machines {
             owner.is_provisioned() && cluster.status.as_ref().is_some_and(|it| it.ready);
         Ok(Family { machine, cluster, is_provisioned })
     }
-}
-
-fn waiting_for_cluster(name: &str) -> Wait {
-    Wait::watched(
-        "WaitingForClusterInfrastructure",
-        format!("waiting for the infrastructure of Cluster {name}"),
-    )
 }
 
 fn site<'a>(

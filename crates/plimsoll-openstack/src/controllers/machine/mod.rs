@@ -8,7 +8,7 @@ use std::sync::Arc;
 use kube::api::ObjectMeta;
 use kube::{Resource, ResourceExt};
 use plimsoll_core::{Condition, Failure, Impact, Outcome, Part, Verdict, Wait};
-use plimsoll_kube::cluster_api::{self, Cluster, Machine, waiting_for_owner};
+use plimsoll_kube::cluster_api::{self, Cluster, Machine, waiting_for_cluster, waiting_for_owner};
 use plimsoll_kube::{Context, Gate, Inputs, Key, Reconciler, Stopped, conditions};
 use serde_json::json;
 
@@ -104,13 +104,6 @@ fn unless_running(cx: &Context<Machines>, outcome: Outcome) -> Outcome {
         Outcome::Waiting(wait) if cx.pass.provisioned => wait.with_impact(Impact::Unseen).into(),
         other => other,
     }
-}
-
-fn waiting_for_cluster(name: &str) -> Wait {
-    Wait::watched(
-        "WaitingForClusterInfrastructure",
-        format!("waiting for the infrastructure of Cluster {name}"),
-    )
 }
 
 impl Machines {

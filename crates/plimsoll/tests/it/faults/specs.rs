@@ -1,12 +1,12 @@
 //! Mistakes in a spec are named on the object that the user applied.
 
-use plimsoll_core::Truth::{False, True};
+use plimsoll_core::Truth::False;
 use plimsoll_core::condition::{DEGRADED, READY, RETRYING};
 use plimsoll_lab::openstack::Service::{Compute, Network};
 use serde_json::json;
 
 use super::support::*;
-use crate::harness::{Kind, Object, Role, World, eventually, merged, secs};
+use crate::harness::{Kind, Object, Role, World, eventually, merged};
 
 /// Expects a permanent failure that names `cause`, in status and in an event.
 async fn until_blamed(world: &World, (kind, object): (Kind, &Object), cause: &str) {

@@ -47,8 +47,9 @@ async fn az_9_a_throttled_poll_is_obeyed_and_the_operation_resumed() {
     let held = world.simulator().inject(Fault::new("PUT", VMS, Effect::HoldOperation));
     let machine = worker(&world, "node", json!({})).await;
     until_creating(&machine).await;
-    let throttle = Effect::RetryAfter { status: 429, seconds: 10 };
+    let throttle = Effect::RetryAfter { status: 429, seconds: 30 };
     world.simulator().inject(Fault::new("GET", "*operation*", throttle).times(1)).reached().await;
+    tokio::time::sleep(secs(5)).await;
     machine.patch(json!({"metadata": {"annotations": {"example.com/poke": "1"}}})).await;
     held.clear();
     machine.ready().await;
@@ -56,7 +57,7 @@ async fn az_9_a_throttled_poll_is_obeyed_and_the_operation_resumed() {
     let calls = world.simulator().calls();
     let throttled = calls.iter().position(|it| it.status == Some(429)).unwrap();
     let next = calls[throttled + 1..].iter().find(|it| it.is_poll()).unwrap();
-    assert!(next.at - calls[throttled].at >= secs(10) && next.path == calls[throttled].path);
+    assert!(next.at - calls[throttled].at >= secs(30) && next.path == calls[throttled].path);
     assert_eq!(count(&world, "PUT", "/virtualMachines/node"), 1);
     assert!(
         machine.history().await.iter().all(|it| !it.is(DEGRADED, True) && !it.is(RETRYING, True))
