@@ -17,7 +17,8 @@ pub(crate) struct Stock {
     pub predecessors_description: String,
     /// The addresses that status and IPAddresses name.
     pub recorded: Vec<String>,
-    /// Whether the description alone will do: our predecessor ran the pool, and it has no namesake.
+    /// Whether the description will do for an address that nothing uses: our predecessor ran the
+    /// pool, and it has no namesake.
     pub inherits: bool,
     /// The user's, whoever allocated them.
     pub pre_allocated: Vec<String>,
@@ -33,7 +34,7 @@ impl Stock {
         let mut all = cloud.all::<FloatingIp>(&Scope::Project).await?;
         all.retain(|it| {
             let is_inherited = it.description == self.predecessors_description
-                && (self.inherits || self.recorded.contains(&it.address));
+                && ((self.inherits && it.port_id.is_none()) || self.recorded.contains(&it.address));
             (self.is_marked(it) || is_inherited) && !self.pre_allocated.contains(&it.address)
         });
         all.sort_by(|a, b| (&a.created_at, &a.id).cmp(&(&b.created_at, &b.id)));

@@ -82,7 +82,8 @@ fn a_failure_of_the_kymas_own_shows_on_its_modules_only_after_the_window() {
         with(&[Ready, Ready, Unmanaged])(pass, status);
         pass.report(MODULES, blip("module-1: no registry"));
     };
-    let cases: [(&dyn Fn(&mut Pass, &mut KymaStatus), _); 2] =
+    type Work<'a> = &'a dyn Fn(&mut Pass, &mut KymaStatus);
+    let cases: [(Work, _); 2] =
         [(&unreachable, [Error, Error, Unmanaged]), (&no_registry, [Ready, Error, Unmanaged])];
     for (failing, expected) in cases {
         let mut life = Life::default();

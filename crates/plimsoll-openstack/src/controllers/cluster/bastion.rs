@@ -14,9 +14,10 @@ use crate::api::{
 };
 use crate::cloud::{OpenStack, Scope};
 use crate::controllers::Shared;
+use crate::controllers::access::is_taken_over;
 use crate::controllers::owned_server::{self, MainPort, OwnedServer, main_port};
 use crate::controllers::parts::{BASTION, ROUTER};
-use crate::controllers::server::{Lookups, flavor_of};
+use crate::controllers::server::{Lookups, Servers, flavor_of};
 use crate::resources::Graph;
 use crate::resources::address::{Allocated, Attachment, Named};
 use crate::resources::lookup::FlavorChoice;
@@ -128,8 +129,17 @@ impl<'a> Bastion<'a> {
                     Outcome::Failed(Failure::Lost(why)) => Some(why),
                     _ => None,
                 });
+                let mut compared = refreshed.clone();
+                if is_taken_over::<Servers>(server.meta())
+                    && excuse_fixed_ips(&mut compared, &derived, &spec)
+                {
+                    cx.pass.note(
+                        BASTION,
+                        "CAPO made it without its port's fixedIPs; the next one gets them",
+                    );
+                }
                 // What works is given up only for what is known to resolve.
-                if (lost.is_some() || !same_machine(&refreshed, &derived, &spec))
+                if (lost.is_some() || !same_machine(&compared, &derived, &spec))
                     && self.can_boot(cx, &derived).await
                 {
                     match lost {
@@ -245,7 +255,8 @@ impl<'a> Bastion<'a> {
         // Our predecessor's servers do not report their addresses.
         let known_ip = ip.filter(|_| id == seen.instance_id);
         address.record(&mut floating_ip, |it| it.address.clone());
-        if is_pooled {
+        // CAPO records no addresses for a server.
+        if is_pooled && (!seen.addresses.is_empty() || !seen.ready) {
             let external = seen.addresses.iter().find(|it| it.type_ == "ExternalIP");
             floating_ip = external.map(|it| it.address.clone());
         }
@@ -261,6 +272,23 @@ impl<'a> Bastion<'a> {
     }
 }
 
+/// CAPO overwrites the `fixedIPs` of a port that names no network. Makes `stored` say what we
+/// would have derived for such ports, and tells whether there were any.
+fn excuse_fixed_ips(
+    stored: &mut OpenStackServerSpec,
+    derived: &OpenStackServerSpec,
+    source: &OpenStackMachineSpec,
+) -> bool {
+    let mut excused = false;
+    for ((port, ours), own) in stored.ports.iter_mut().zip(&derived.ports).zip(&source.ports) {
+        if own.network.is_none() && !own.fixed_ips.is_empty() && port.fixed_ips != ours.fixed_ips {
+            (port.network, port.fixed_ips) = (ours.network.clone(), ours.fixed_ips.clone());
+            excused = true;
+        }
+    }
+    excused
+}
+
 /// Whether two specs boot the same server, however a default is spelt. Subnets that came from the
 /// cluster rather than from `source` do not count: respelling those must not cost the bastion.
 fn same_machine(
@@ -271,6 +299,8 @@ fn same_machine(
     let plain = |spec: &OpenStackServerSpec| {
         let mut spec = spec.clone();
         spec.config_drive.take_if(|on| !*on);
+        // The id wins, and CAPO 0.14 stores both.
+        spec.flavor.take_if(|_| non_empty(&spec.flavor_id).is_some());
         spec.availability_zone.take_if(|zone| zone.is_empty());
         for (index, port) in spec.ports.iter_mut().enumerate() {
             if source.ports.get(index).is_none_or(|own| own.fixed_ips.is_empty()) {

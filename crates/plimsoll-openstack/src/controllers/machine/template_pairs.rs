@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 use super::Machines;
 use crate::api::{OpenStackMachine, OpenStackMachineTemplate};
 use crate::controllers::Shared;
+use crate::controllers::access::is_taken_over;
 use crate::controllers::annotations::{self, TEMPLATE_PAIRS};
 
 const CLONED_FROM: &str = "cluster.x-k8s.io/cloned-from-name";
@@ -38,6 +39,12 @@ fn patch(machine: &OpenStackMachine, template: &OpenStackMachineTemplate) -> Opt
     }
     let mut patch =
         json!({"metadata": {"annotations": {TEMPLATE_PAIRS: note, SENT_BY_PREDECESSOR: null}}});
+    // CAPO 0.14 never passes pairs on, so what differs at a takeover is no change of the template.
+    let is_new_to_us =
+        is_taken_over::<Machines>(machine.meta()) && noted(annotations::PROJECT).is_none();
+    if is_new_to_us && noted(SENT_BY_PREDECESSOR).is_none() {
+        return Some(patch);
+    }
     let mut ports = machine.spec.ports.clone();
     for (port, pairs) in ports.iter_mut().zip(wanted) {
         port.options.allowed_address_pairs.clone_from(pairs);
@@ -70,6 +77,14 @@ mod tests {
             patch_of("{ipAddress: own}", noted, "").unwrap()["spec"],
             json!({"ports": [{}]})
         );
+    }
+
+    #[test]
+    fn a_takeover_only_takes_note_of_the_templates_pairs() {
+        let taken_over = json!({"plimsoll.infrastructure.cluster.x-k8s.io/taken-over": "true"});
+        let patch = patch_of("{ipAddress: own}", taken_over, "{ipAddress: a}").unwrap();
+        assert!(patch["metadata"]["annotations"][TEMPLATE_PAIRS].is_string());
+        assert_eq!(patch.get("spec"), None);
     }
 
     #[test]

@@ -140,6 +140,26 @@ async fn capos_load_balancer_is_taken_over_without_a_write() {
     recorded.assert_deletion_leaves_nothing().await;
 }
 
+/// 0.14 stores both spellings of a flavor, and ignores `fixedIPs` on a port without a network.
+fn give_the_bastion_what_capo_derives_otherwise(object: &mut Value) {
+    if object["kind"] == "OpenStackCluster" {
+        let spec = &mut object["spec"]["bastion"]["spec"];
+        spec["flavorID"] = json!("2");
+        spec["ports"] = json!([{"fixedIPs": [{"ipAddress": "10.6.0.77"}]}]);
+    } else if object["metadata"]["name"] == "demo-bastion" {
+        object["spec"]["flavorID"] = json!("2");
+    }
+}
+
+#[tokio::test]
+async fn a_bastion_that_capo_derived_otherwise_is_kept() {
+    let edit = give_the_bastion_what_capo_derives_otherwise;
+    let Some(recorded) = Recorded::load("demo", edit).await else { return };
+    recorded.take_over().await;
+    let cluster = recorded.world.object(Kind::OpenStackCluster, "demo").get().await;
+    assert!(cluster.message("BastionReady").contains("fixedIPs"));
+}
+
 /// As 0.14 leaves them after a server was in ERROR for a moment: it never looks again.
 fn latch_a_failure(object: &mut Value) {
     let failed = |kind: &str| {
