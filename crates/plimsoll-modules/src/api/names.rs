@@ -41,6 +41,8 @@ pub(crate) mod annotation {
     pub(crate) const TARGET: &str = "plimsoll.operator.kyma-project.io/target";
     /// On such a Manifest: the target that it was installed on.
     pub(crate) const INSTALLED_ON: &str = "plimsoll.operator.kyma-project.io/installed-on";
+    /// On a Manifest: its Kyma may no longer have the module, which stays but gets no more Secrets.
+    pub(crate) const NOT_ALLOWED: &str = "plimsoll.operator.kyma-project.io/not-allowed";
     /// On a Manifest: which default resources were created for it.
     pub(crate) const DEFAULT_RESOURCE: &str = "plimsoll.operator.kyma-project.io/default-resource";
     /// On an object in a runtime: it was there before its module, and outlives it.

@@ -44,10 +44,15 @@ impl Order<'_> {
         let Release { version, template, .. } = self.release;
         let name =
             live.map_or_else(|| name(&self.kyma.name_any(), self.release), Manifest::name_any);
+        // Older lifecycle-managers wrote none. Naming one changes which pods are told of the pull
+        // secret, and so restarts them.
+        let lacks_manager = live.is_some_and(|it| {
+            it.spec.manager.is_none() && it.spec.version.as_ref() == Some(version)
+        });
         let mut spec = ManifestSpec {
             version: Some(version.clone()),
             custom_resource_policy: self.policy,
-            manager: template.spec.manager.clone(),
+            manager: template.spec.manager.clone().filter(|_| !lacks_manager),
             resource: template.spec.data.clone().map(|data| self.default_resource(data, &name)),
             ..live.map(|live| live.spec.clone()).unwrap_or_default()
         };

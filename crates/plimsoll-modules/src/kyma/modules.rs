@@ -13,7 +13,9 @@ use serde_json::json;
 use super::Kymas;
 use super::dialect::{self, MANDATORY, MODULES};
 use super::manifests::{self, Order};
-use super::resolve::{Catalog, DEFAULT_CHANNEL, Release, UNKNOWN_MODULE, is_downgrade};
+use super::resolve::{
+    Catalog, DEFAULT_CHANNEL, NOT_ALLOWED, Release, UNKNOWN_MODULE, is_downgrade,
+};
 use super::timing::{Delay, Rollouts};
 use crate::api::names::{annotation, annotation_of, is_on, label, label_of};
 use crate::api::{CustomResourcePolicy, Kyma, KymaSpec, Manifest, Module, ModuleStatus, State};
@@ -97,6 +99,13 @@ impl Modules<'_> {
         reports.extend(removals);
         reports.sort_by(|one, other| one.entry.name.cmp(&other.entry.name));
 
+        for name in self.no_longer_mandatory().filter(|name| !listed.contains(name)) {
+            let message = format!(
+                "{name} (Warning): it is no longer mandatory; list it in the Kyma, or delete its Manifest"
+            );
+            let failure = Failure::permanent("NoLongerMandatory", message);
+            pass.report(MANDATORY, failure.with_impact(Impact::Serving));
+        }
         pass.report(MODULES, Outcome::Done);
         let record = |Report { entry, outcomes, again_in }| {
             outcomes.into_iter().for_each(|outcome| pass.report(MODULES, outcome));
@@ -104,6 +113,16 @@ impl Modules<'_> {
             entry
         };
         reports.into_iter().map(record).collect()
+    }
+
+    /// Modules that were installed as mandatory, and have channels now.
+    fn no_longer_mandatory(&self) -> impl Iterator<Item = &String> {
+        let is_stranded = |(name, manifest): &(&String, &Arc<Manifest>)| {
+            is_mandatory(manifest)
+                && manifest.metadata.deletion_timestamp.is_none()
+                && self.catalog.metas.get(*name).is_some_and(|meta| meta.spec.mandatory.is_none())
+        };
+        self.installed.iter().filter(is_stranded).map(|(name, _)| name)
     }
 
     /// The runtime's users did not ask for these, so only their failures show in its status.
@@ -141,6 +160,7 @@ impl Modules<'_> {
                 state: State::Processing,
                 message: Some("its Manifest is being created".into()),
                 channel: Some(channel.into()),
+                version: self.left_running(name).cloned(),
                 ..ModuleStatus::default()
             },
         };
@@ -148,7 +168,11 @@ impl Modules<'_> {
         if leaving && !self.catalog.is_mandatory(name) {
             return self.unmanage(entry, live).await;
         }
-        match self.converge(name, channel, module.custom_resource_policy).await {
+        let converged = self.converge(name, channel, module.custom_resource_policy).await;
+        if let Err(failure) = self.restrain(module, &converged).await {
+            return hindered(entry, failure.context("cannot update its Manifest"));
+        }
+        match converged {
             Ok(Ok(manifest)) => self.entry(name, &manifest).into(),
             Ok(Err(Delay { lasts, maintenance, explanation })) => {
                 entry.maintenance = maintenance;
@@ -157,6 +181,40 @@ impl Modules<'_> {
             }
             Err(failure) => hindered(entry, failure),
         }
+    }
+
+    /// What has to reach a Manifest even while its version stays: the policy that protects its
+    /// resource, and whether it may still have the control plane's Secrets.
+    async fn restrain(
+        &self,
+        module: &Module,
+        converged: &Result<Result<Arc<Manifest>, Delay>, Failure>,
+    ) -> Result<(), Failure> {
+        let written = converged.as_ref().ok().and_then(|it| it.as_ref().ok());
+        let live = written.or(self.installed.get(&module.name));
+        let Some(live) = live.filter(|_| !self.catalog.is_mandatory(&module.name)) else {
+            return Ok(());
+        };
+        let was_barred = annotation_of(&live.metadata, annotation::NOT_ALLOWED).is_some();
+        let is_barred = match converged {
+            Ok(_) => false,
+            Err(failure) => was_barred || failure.why().reason() == NOT_ALLOWED,
+        };
+        let policy = module.custom_resource_policy;
+        if (was_barred, live.spec.custom_resource_policy) == (is_barred, policy) {
+            return Ok(());
+        }
+        let patch = json!({
+            "metadata": {"annotations": {annotation::NOT_ALLOWED: is_barred.then_some("true")}},
+            "spec": {"customResourcePolicy": policy},
+        });
+        self.kymas.fleet.manifests.patch(live, patch).await.map(drop)
+    }
+
+    /// The version that still runs of a module whose Manifest went when it was unmanaged.
+    fn left_running(&self, module: &str) -> Option<&String> {
+        let last = previous(self.kyma, module).filter(|it| it.manifest.is_none());
+        last.filter(|_| !self.installed.contains_key(module))?.version.as_ref()
     }
 
     /// The Manifest as it now is, or why its upgrade has to wait.
@@ -171,15 +229,18 @@ impl Modules<'_> {
             let serves = live.is_some() && failure.why().reason() == UNKNOWN_MODULE;
             if serves { failure.with_impact(Impact::Serving) } else { failure }
         })?;
-        let installed = live.and_then(|live| Some((live, live.spec.version.as_ref()?)));
-        if let Some((live, version)) = installed.filter(|(_, it)| **it != release.version) {
+        let running =
+            live.and_then(|live| live.spec.version.as_ref()).or(self.left_running(module));
+        if let Some(version) = running.filter(|it| **it != release.version) {
             if is_downgrade(version, &release.version) {
                 let lower = &release.version;
                 let message = format!("it stays at {version}, as {channel} has only {lower}");
                 let refusal = Failure::permanent("DowngradeRefused", message);
                 return Err(refusal.with_impact(Impact::Serving));
             }
-            if let Some(delay) = self.delay(live, &release)? {
+            if let Some(live) = live
+                && let Some(delay) = self.delay(live, &release)?
+            {
                 return Ok(Err(delay));
             }
         }

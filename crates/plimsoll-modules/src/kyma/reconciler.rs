@@ -107,7 +107,8 @@ impl Kymas {
         let twin = Twin::find_or_create(self, remote, &inputs, &kyma, &installed).await;
         let twin = cx.require(RUNTIME, twin)?;
         cx.pass.report(TWIN, twin.update(&kyma).await);
-        let spec = cx.require(RUNTIME, twin.spec())?;
+        // What the runtime's users write must not keep mandatory modules away.
+        let spec = twin.spec().map_err(|failure| cx.stop(RUNTIME, failure));
         cx.pass.report(RUNTIME, Outcome::Done);
         if let Some(name) = &self.fleet.pull_secret {
             let key = Key::beside(&kyma.metadata, name);
@@ -127,8 +128,11 @@ impl Kymas {
             rollouts,
             installed,
         };
-        cx.status.modules = modules.reconcile(&spec, &mut cx.pass).await;
+        if let Ok(spec) = &spec {
+            cx.status.modules = modules.reconcile(spec, &mut cx.pass).await;
+        }
         modules.install_mandatory(&mut cx.pass).await;
+        let spec = spec?;
         cx.pass.report(CATALOG, supply.catalog(&catalog).await);
 
         let serves = |outcome: &Outcome| match outcome {

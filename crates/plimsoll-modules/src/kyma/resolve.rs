@@ -11,6 +11,7 @@ use crate::api::names::{is_on, label, label_of};
 use crate::api::{ModuleReleaseMeta, ModuleTemplate, Requirement, Selector};
 
 pub(super) const DEFAULT_CHANNEL: &str = "regular";
+pub(super) const NOT_ALLOWED: &str = "ModuleNotAllowed";
 
 /// The control plane's modules, as one Kyma sees them.
 pub(super) struct Catalog<'a> {
@@ -139,7 +140,7 @@ impl Catalog<'_> {
 pub(super) const UNKNOWN_MODULE: &str = "UnknownModule";
 
 fn not_allowed(problem: impl AsRef<str>) -> Failure {
-    Failure::permanent("ModuleNotAllowed", problem)
+    Failure::permanent(NOT_ALLOWED, problem)
 }
 
 /// An empty selector chooses nobody, and so does an operator that we do not know.

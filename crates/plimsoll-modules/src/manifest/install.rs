@@ -199,6 +199,10 @@ impl Job<'_> {
     }
 
     async fn inject(&self, secret: &mut Value) -> Result<(), Failure> {
+        if annotation_of(&self.manifest.metadata, annotation::NOT_ALLOWED).is_some() {
+            let message = "its Kyma may no longer have this module, so no Secret is passed on";
+            return Err(Failure::permanent("ModuleNotAllowed", message));
+        }
         let fleet = &self.controller.fleet;
         let key = Key::beside(&self.manifest.metadata, &Id::of(secret).name);
         let module = fleet.runtimes.secret_label(&self.inputs, &key, label::MODULE_NAME);

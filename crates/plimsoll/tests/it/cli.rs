@@ -149,7 +149,7 @@ async fn the_printed_manifests_are_enough_to_run_on() {
 
     let account = plane.service_account_kubeconfig("capo-system", "capo-manager").await.unwrap();
     let flags = format!(
-        "--leader-elect=true --v=2 --logging-format=json --feature-gates=PriorityQueue=true \
+        "--leader-elect=true --v=2 --logging-format=json --feature-gates=Unheard=true \
          --webhook-host=127.0.0.1 --webhook-port={port} --webhook-cert-dir={}",
         dir.path().display()
     );
@@ -157,10 +157,7 @@ async fn the_printed_manifests_are_enough_to_run_on() {
     manager.until("err", "\"leading\"").await;
     manager.child.terminate().unwrap();
     let ended = manager.end().await;
-    assert!(
-        ended.status.success() && ended.err.contains("PriorityQueue has no effect"),
-        "{ended:?}"
-    );
+    assert!(ended.status.success() && ended.err.contains("Unheard has no effect"), "{ended:?}");
     assert!(ended.err.lines().all(|line| serde_json::from_str::<Value>(line).is_ok()), "{ended:?}");
 
     let leases = Api::<Lease>::namespaced(plane.client().unwrap(), "capo-system");

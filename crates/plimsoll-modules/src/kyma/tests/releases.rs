@@ -130,6 +130,13 @@ fn weak_spot_10_a_manifest_is_patched_for_each_real_change_and_for_nothing_else(
     assert_eq!(ignoring["spec"]["localizedImages"], json!(["old"]));
     let moved = change(&Release { channel: Some("fast".into()), ..release() }, policy).unwrap();
     assert_eq!(moved["metadata"]["labels"][CHANNEL], "fast");
+    let manager = json!({"group": "apps", "version": "v1", "kind": "Deployment", "name": "m"});
+    let mut template = ModuleTemplate::clone(&first.template);
+    template.spec.manager = Some(read(manager));
+    let template = Arc::new(template);
+    assert_eq!(change(&Release { template: Arc::clone(&template), ..release() }, policy), None);
+    let managed = change(&Release { version: "2.0.0".into(), template, ..release() }, policy);
+    assert_eq!(managed.unwrap()["spec"]["manager"]["name"], "m");
     let bare = Release { version: "2.0.0".into(), template: Arc::default(), ..release() };
     let upgraded = change(&bare, policy).unwrap();
     assert_eq!(upgraded["spec"]["localizedImages"], json!(["new"]));

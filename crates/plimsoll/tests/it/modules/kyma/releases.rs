@@ -33,6 +33,17 @@ async fn a_higher_channel_or_version_upgrades_and_a_lower_one_is_refused() {
     site.until_module(WIDGETS, "Warning", "3.0.0").await;
     assert_eq!(site.both_are("Warning").await.reason("Degraded"), "DowngradeRefused");
     site.assert_intact(&[site.manager(3)]).await;
+
+    site.list(json!([{"name": WIDGETS, "channel": "regular", "customResourcePolicy": "Ignore"}]))
+        .await;
+    let ignores = |it: &Version| it.at("spec.customResourcePolicy") == "Ignore";
+    site.manifest_of(WIDGETS).await.until("the new policy", ignores).await;
+
+    site.list(json!([{"name": WIDGETS, "channel": "regular", "managed": false}])).await;
+    site.until_module(WIDGETS, "Unmanaged", "3.0.0").await;
+    site.list(json!([{"name": WIDGETS, "channel": "regular", "managed": true}])).await;
+    site.until_module(WIDGETS, "Warning", "3.0.0").await;
+    assert!(site.manifests().await.is_empty());
 }
 
 #[tokio::test]
@@ -93,6 +104,11 @@ async fn a_beta_module_needs_the_label_to_be_offered_and_stays_if_that_goes() {
 
     site.kyma.patch(json!({"metadata": {"labels": {BETA: null}}})).await;
     site.until_module(WIDGETS, "Error", "2.0.0").await;
+    let barred = site.manifest_of(WIDGETS).await.get().await;
+    assert_eq!(
+        barred["metadata"]["annotations"]["plimsoll.operator.kyma-project.io/not-allowed"],
+        "true"
+    );
     site.synced(KYMA_API, "ModuleTemplate", "widgets-2.0.0").gone().await;
     site.synced(KYMA_API, "ModuleTemplate", "mine").get().await;
     assert_eq!(site.manifest_of(WIDGETS).await.get().await.at("status.state"), "Ready");
@@ -171,6 +187,10 @@ async fn a_mandatory_module_is_installed_upgraded_and_removed_and_shows_only_if_
     mandate("2.0.0").await;
     site.both_are("Ready").await;
     in_state(&manifest, "Ready").await;
+    site.channels(WIDGETS, &[("regular", "2.0.0")]).await;
+    saying(&site.kyma, "Warning", "no longer mandatory").await;
+    mandate("2.0.0").await;
+    site.both_are("Ready").await;
 
     let before = states(&site.kyma).await;
     meta.delete().await;
