@@ -16,26 +16,14 @@ pub(crate) const CLUSTER: &str = "cluster";
 
 macro_rules! resource {
     ($type:ty, $kind:literal, $plural:literal) => {
-        impl k8s_openapi::Resource for $type {
-            const API_VERSION: &str = "config.openshift.io/v1";
-            const GROUP: &str = $crate::api::GROUP;
-            const KIND: &str = $kind;
-            const VERSION: &str = "v1";
-            const URL_PATH_SEGMENT: &str = $plural;
-            type Scope = k8s_openapi::ClusterResourceScope;
-        }
-
-        impl k8s_openapi::Metadata for $type {
-            type Ty = kube::api::ObjectMeta;
-
-            fn metadata(&self) -> &Self::Ty {
-                &self.metadata
-            }
-
-            fn metadata_mut(&mut self) -> &mut Self::Ty {
-                &mut self.metadata
-            }
-        }
+        plimsoll_kube::foreign_kind!(
+            $type,
+            "config.openshift.io",
+            "v1",
+            $kind,
+            $plural,
+            ClusterResourceScope
+        );
     };
 }
 use resource;
