@@ -14,6 +14,8 @@ pub(super) const TAKEN_OVER: &str = "plimsoll.infrastructure.cluster.x-k8s.io/ta
 pub(super) const API_ADDRESS: &str = "plimsoll.infrastructure.cluster.x-k8s.io/api-address";
 pub(super) const BORROWED: &str = "borrowed";
 
+/// On a server: a JSON list with, for each port, every address pair that we may have set.
+pub(super) const PAIRS: &str = "plimsoll.infrastructure.cluster.x-k8s.io/address-pairs";
 /// On a machine: the JSON of its template's address pairs, as they were last passed on to it.
 pub(super) const TEMPLATE_PAIRS: &str =
     "plimsoll.infrastructure.cluster.x-k8s.io/template-address-pairs";

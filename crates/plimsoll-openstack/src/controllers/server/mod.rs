@@ -2,6 +2,7 @@
 
 mod facts;
 mod lookups;
+mod pairs;
 mod ports;
 
 use std::collections::BTreeMap;
@@ -62,10 +63,14 @@ impl Reconciler for Servers {
         let tags = spec.tags.iter().chain(spec.ports.iter().flat_map(|port| &port.tags));
         let tags: Vec<_> = tags.cloned().collect();
         access.claim(&self.0, cx, &tags).await?;
+        pairs::store(cx, pairs::ours(&object)).await?;
         let address = pool_address::obtain(&self.0, cx).await?;
         let result = self.converge(cx, &access).await;
         if result.is_ok() {
             pool_address::settle(&self.0, cx, &access.cloud, address).await;
+        }
+        if result.is_ok() && cx.pass.is_done() {
+            pairs::store(cx, pairs::wanted(&object)).await?;
         }
         access.close(cx, &tags, result).await
     }
@@ -125,7 +130,7 @@ impl Servers {
         let recorded = cx.status.instance_id.clone();
 
         let recorded_ports = cx.status.resources.clone().unwrap_or_default().ports;
-        let resolved_ports = cx.status.resolved.clone().unwrap_or_default().ports;
+        let our_pairs = pairs::ours(&object);
         let taken_over = is_taken_over::<Self>(object.meta());
         let cluster = cluster_api::cluster_name(object.meta()).zip(object.namespace());
         let cluster = cluster.map(|(cluster, namespace)| format!("cluster-{namespace}-{cluster}"));
@@ -182,7 +187,7 @@ impl Servers {
                 wired: wirings.get(index).cloned(),
                 tags: cx.require(INSTANCE, tags)?,
             };
-            let former = resolved_ports.get(index).map(|it| &it.options.allowed_address_pairs[..]);
+            let former = our_pairs.get(index).map(Vec::as_slice);
             ports.push(PortNodes::add(
                 &mut graph,
                 &all,

@@ -23,7 +23,7 @@ pub(super) struct PortNodes<'a> {
 }
 
 impl<'a> PortNodes<'a> {
-    /// `former_pairs` are those that status says we have set.
+    /// `former_pairs` are all that we may have set.
     pub(super) fn add(
         graph: &mut Graph<'a>,
         parents: &[NodeId],

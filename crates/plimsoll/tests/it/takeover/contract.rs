@@ -7,7 +7,7 @@ use plimsoll_lab::openstack::Service::Network;
 use serde_json::json;
 
 use super::{move_objects, our_objects, set_paused};
-use crate::harness::{Kind, Role, World, holds_for, secs};
+use crate::harness::{Kind, Role, World, eventually, holds_for, secs};
 
 async fn moved_world() -> World {
     let world = World::start().await;
@@ -50,6 +50,34 @@ async fn os_4_a_moved_cluster_that_is_deleted_at_once_leaves_nothing() {
     world.object(Kind::Cluster, "demo").gone().await;
     assert!(our_objects(&world).await.is_empty());
     world.cloud.assert_as_before().await;
+}
+
+#[tokio::test]
+async fn an_address_pair_is_still_known_as_ours_without_status() {
+    let world = World::start().await;
+    world.cluster("demo", json!({})).await;
+    let ports = json!({"ports": [{"allowedAddressPairs": [{"ipAddress": "10.6.0.200"}]}]});
+    let machine = world.machine("demo", "demo-0", Role::Worker, ports).await;
+    machine.ready().await;
+    let pairs = async || {
+        let ports = world.cloud.list(Network, "/v2.0/ports?name=demo-0-0").await;
+        ports[0]["allowed_address_pairs"].as_array().unwrap().len()
+    };
+    assert_eq!(pairs().await, 1);
+
+    move_objects(&world, "demo").await;
+    machine.patch(json!({"spec": {"ports": [{}]}})).await;
+    world.object(Kind::OpenStackServer, "demo-0").patch(without_pairs(&world).await).await;
+    set_paused(&world, "demo", false).await;
+    eventually("the pair to go", async || pairs().await == 0).await;
+}
+
+/// As the machine would patch its server, but before that has had a pass.
+async fn without_pairs(world: &World) -> serde_json::Value {
+    let server = world.object(Kind::OpenStackServer, "demo-0").get().await;
+    let mut ports = server.at("spec.ports").clone();
+    ports[0].as_object_mut().unwrap().remove("allowedAddressPairs");
+    json!({"spec": {"ports": ports}})
 }
 
 #[tokio::test]
