@@ -5,7 +5,7 @@ use plimsoll_lab::azure::{Effect, Fault};
 use serde_json::json;
 
 use super::*;
-use crate::azure::harness::eventually;
+use crate::azure::harness::{Role, eventually};
 
 #[tokio::test]
 async fn a_settled_cluster_writes_nothing_and_reads_each_resource_once() {
@@ -163,4 +163,36 @@ async fn p_14_a_mistyped_subnet_of_the_users_can_be_corrected() {
         spec["networkSpec"]["subnets"][1] = json!({"name": "workers", "role": "node"})
     })
     .await;
+}
+
+#[tokio::test]
+async fn p_5_a_bastion_that_is_deleted_outside_is_reported_and_made_again() {
+    let world = watchful().await;
+    let cluster = world.cluster("demo", json!({"bastionSpec": {"azureBastion": {}}})).await;
+    cluster.ready().await;
+    let (bastion, since) = ("bastionHosts/demo-azure-bastion", cluster.history().await.len());
+    let held =
+        world.simulator().inject(Fault::new("PUT", "*/bastionHosts/*", Effect::HoldOperation));
+    world.simulator().delete(&id(&world, "demo", bastion)).unwrap();
+    cluster.until_is("BastionHostReady", Truth::False).await;
+    held.clear();
+    assert!(cluster.ready().await.is("BastionHostReady", Truth::True));
+    assert_eq!(resource(&world, bastion)["properties"]["provisioningState"], "Succeeded");
+    assert!(cluster.history().await[since..].iter().all(|it| it.is("Ready", Truth::True)));
+}
+
+#[tokio::test]
+async fn p_12_p_13_the_api_address_outlives_its_only_machine_but_not_its_cluster() {
+    let world = World::start().await;
+    world.cluster("demo", json!({})).await;
+    world.machine("demo", "demo-0", Role::ControlPlane, json!({})).await.ready().await;
+    let address = || {
+        resource(&world, "publicIPAddresses/pip-demo-apiserver")["properties"]["ipAddress"].clone()
+    };
+    let before = address();
+    assert!(before.is_string());
+    world.delete_machine("demo-0").await;
+    assert_eq!(address(), before);
+    world.delete_cluster("demo").await;
+    world.cloud.assert_as_before().await;
 }
