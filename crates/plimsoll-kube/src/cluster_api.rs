@@ -4,10 +4,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use kube::api::ObjectMeta;
-use plimsoll_core::{Failure, Part, Wait};
+use plimsoll_core::{Failure, Impact, Outcome, Part, Pass, Wait};
 use serde::Deserialize;
 
-use crate::{Cache, Gate, Inputs, Key, Runtime};
+use crate::{Cache, Gate, Inputs, Key, Kind, Runtime};
 
 /// Names the Cluster that an object belongs to.
 pub const CLUSTER_NAME_LABEL: &str = "cluster.x-k8s.io/cluster-name";
@@ -165,6 +165,9 @@ impl Machine {
 crate::foreign_kind!(Cluster, "cluster.x-k8s.io", "v1beta2", "Cluster", "clusters");
 crate::foreign_kind!(Machine, "cluster.x-k8s.io", "v1beta2", "Machine", "machines");
 
+/// A Cluster and its infrastructure cluster.
+pub type ClusterPair<K> = (Arc<Cluster>, Arc<K>);
+
 /// Core's objects, and the contract's rules about them.
 pub struct Core {
     pub clusters: Cache<Cluster>,
@@ -219,6 +222,21 @@ impl Core {
         self.machines.get(inputs, &Key::beside(meta, name))
     }
 
+    /// The Cluster of this name in the namespace of `meta`, and its object in `infrastructure`.
+    pub fn cluster_with<K: Kind>(
+        &self,
+        infrastructure: &Cache<K>,
+        inputs: &Inputs,
+        meta: &ObjectMeta,
+        name: &str,
+    ) -> Result<Option<ClusterPair<K>>, Failure> {
+        let cluster = self.clusters.get(inputs, &Key::beside(meta, name))?;
+        match cluster.as_ref().and_then(|it| it.infrastructure(&K::kind(&()))) {
+            Some(key) => Ok(cluster.zip(infrastructure.get(inputs, &key)?)),
+            None => Ok(None),
+        }
+    }
+
     /// The Cluster that owns an infrastructure cluster.
     pub fn cluster_of(
         &self,
@@ -234,6 +252,14 @@ impl Core {
 pub fn waiting_for_owner(kind: &str) -> Wait {
     let message = format!("waiting for a {kind} whose infrastructureRef names this object");
     Wait::watched("WaitingForOwner", message).within(OWNER_DEADLINE)
+}
+
+/// A wait for other objects says nothing against a machine that is already running.
+pub fn unless_running(pass: &Pass, outcome: Outcome) -> Outcome {
+    match outcome {
+        Outcome::Waiting(wait) if pass.provisioned => wait.with_impact(Impact::Unseen).into(),
+        other => other,
+    }
 }
 
 /// The wait of a machine whose Cluster has no infrastructure yet.

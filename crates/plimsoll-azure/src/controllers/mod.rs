@@ -13,11 +13,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use k8s_openapi::api::core::v1::Namespace;
-use kube::Resource;
 use kube::api::ObjectMeta;
 use plimsoll_core::{Failure, Part};
-use plimsoll_kube::cluster_api::{CLUSTER_NAME_LABEL, Cluster, Core};
-use plimsoll_kube::{Cache, Error, Inputs, Key, Runtime, Secrets, drive};
+use plimsoll_kube::cluster_api::{CLUSTER_NAME_LABEL, ClusterPair, Core};
+use plimsoll_kube::{Cache, Error, Inputs, Runtime, Secrets, drive};
 
 use crate::api::{AzureCluster, AzureClusterIdentity, AzureMachine, AzureMachineTemplate};
 use crate::client::Sessions;
@@ -56,8 +55,6 @@ struct Shared {
     holding: tokio::sync::Mutex<()>,
 }
 
-type ClusterPair = (Arc<Cluster>, Arc<AzureCluster>);
-
 impl Shared {
     fn sync_period(&self) -> Duration {
         self.runtime.settings.sync_period
@@ -69,12 +66,8 @@ impl Shared {
         inputs: &Inputs,
         meta: &ObjectMeta,
         name: &str,
-    ) -> Result<Option<ClusterPair>, Failure> {
-        let owner = self.core.clusters.get(inputs, &Key::beside(meta, name))?;
-        match owner.as_ref().and_then(|it| it.infrastructure(&AzureCluster::kind(&()))) {
-            Some(key) => Ok(owner.zip(self.clusters.get(inputs, &key)?)),
-            None => Ok(None),
-        }
+    ) -> Result<Option<ClusterPair<AzureCluster>>, Failure> {
+        self.core.cluster_with(&self.clusters, inputs, meta, name)
     }
 
     /// Acting on half-filled caches would take what is not listed yet for absent.

@@ -9,8 +9,10 @@ use std::sync::Arc;
 
 use kube::api::ObjectMeta;
 use kube::{Resource, ResourceExt};
-use plimsoll_core::{Condition, Impact, Outcome, Part, Verdict};
-use plimsoll_kube::cluster_api::{Machine, OWNER, waiting_for_cluster, waiting_for_owner};
+use plimsoll_core::{Condition, Outcome, Part, Verdict};
+use plimsoll_kube::cluster_api::{
+    Machine, OWNER, unless_running, waiting_for_cluster, waiting_for_owner,
+};
 use plimsoll_kube::{Context, Gate, Inputs, Reconciler, Stopped};
 
 use super::access::Access;
@@ -73,13 +75,7 @@ impl Reconciler for Machines {
             return delete::run(&self.0, cx).await;
         }
         let (shared, object) = (&*self.0, Arc::clone(&cx.object));
-        // A wait for other objects says nothing against a machine that is already running.
-        let family = self.family(cx).map_err(|outcome| match outcome {
-            Outcome::Waiting(wait) if cx.pass.provisioned => {
-                wait.with_impact(Impact::Unseen).into()
-            }
-            other => other,
-        });
+        let family = self.family(cx).map_err(|outcome| unless_running(&cx.pass, outcome));
         let family = cx.require(OWNER, family)?;
         cx.pass.report(OWNER, Outcome::Done);
         let access = Access::open(shared, cx, &family.cluster).await?;

@@ -7,8 +7,10 @@ use std::sync::Arc;
 
 use kube::api::ObjectMeta;
 use kube::{Resource, ResourceExt};
-use plimsoll_core::{Condition, Failure, Impact, Outcome, Part, Verdict, Wait};
-use plimsoll_kube::cluster_api::{self, Cluster, Machine, waiting_for_cluster, waiting_for_owner};
+use plimsoll_core::{Condition, Failure, Outcome, Part, Verdict, Wait};
+use plimsoll_kube::cluster_api::{
+    self, Cluster, Machine, unless_running, waiting_for_cluster, waiting_for_owner,
+};
 use plimsoll_kube::{Context, Gate, Inputs, Key, Reconciler, Stopped, conditions};
 use serde_json::json;
 
@@ -25,7 +27,7 @@ use ingress::{Ingress, State};
 
 pub(super) struct Machines(pub Arc<Shared>);
 
-type ClusterPair = (Arc<Cluster>, Arc<OpenStackCluster>);
+type ClusterPair = cluster_api::ClusterPair<OpenStackCluster>;
 
 /// The objects that a machine takes its place from.
 struct Family {
@@ -62,7 +64,7 @@ impl Reconciler for Machines {
         }
         template_pairs::follow(&self.0, cx).await?;
         let object = Arc::clone(&cx.object);
-        let family = self.family(cx).map_err(|outcome| unless_running(cx, outcome));
+        let family = self.family(cx).map_err(|outcome| unless_running(&cx.pass, outcome));
         let family = cx.require(OWNER, family)?;
         cx.pass.report(OWNER, Outcome::Done);
         let cluster = &family.infrastructure.spec;
@@ -98,14 +100,6 @@ impl Reconciler for Machines {
     }
 }
 
-/// A wait for other objects says nothing against a machine that is already running.
-fn unless_running(cx: &Context<Machines>, outcome: Outcome) -> Outcome {
-    match outcome {
-        Outcome::Waiting(wait) if cx.pass.provisioned => wait.with_impact(Impact::Unseen).into(),
-        other => other,
-    }
-}
-
 impl Machines {
     fn family(&self, cx: &Context<Self>) -> Result<Family, Outcome> {
         let (shared, meta) = (&self.0, cx.object.meta());
@@ -120,13 +114,7 @@ impl Machines {
     }
 
     fn cluster(&self, cx: &Context<Self>, name: &str) -> Result<Option<ClusterPair>, Failure> {
-        let cluster = self.0.core.clusters.get(&cx.inputs, &Key::beside(cx.object.meta(), name))?;
-        let Some(key) =
-            cluster.as_ref().and_then(|it| it.infrastructure(&OpenStackCluster::kind(&())))
-        else {
-            return Ok(None);
-        };
-        Ok(cluster.zip(self.0.clusters.get(&cx.inputs, &key)?))
+        self.0.core.cluster_with(&self.0.clusters, &cx.inputs, cx.object.meta(), name)
     }
 
     fn server(&self, cx: &Context<Self>) -> OwnedServer<'_, OpenStackMachine> {
@@ -150,8 +138,8 @@ impl Machines {
                 owned.update(server, &spec).await
             }
             None => {
-                let spec =
-                    new_server(&object, family).map_err(|wait| unless_running(cx, wait.into()));
+                let spec = new_server(&object, family)
+                    .map_err(|wait| unless_running(&cx.pass, wait.into()));
                 let spec = cx.require(INSTANCE, spec)?;
                 access.claim(&self.0, cx, tags).await?;
                 // With a provider ID there is something to delete even if this object never logs in.

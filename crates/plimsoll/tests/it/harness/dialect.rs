@@ -14,16 +14,21 @@ const PROJECT_ANNOTATION: &str = "plimsoll.infrastructure.cluster.x-k8s.io/proje
 /// A label for objects on which a test also plays CAPO, whose statuses obey no rules.
 pub(crate) const BY_PREDECESSOR: &str = "example.com/played-by-predecessor";
 
+/// Whether a predecessor or an external manager wrote this status.
+pub(crate) fn is_by_another(version: &Version) -> bool {
+    let is_played = version.at("metadata.labels").get(BY_PREDECESSOR).is_some();
+    let is_external =
+        version.at("metadata.annotations").get("cluster.x-k8s.io/managed-by").is_some();
+    is_external || is_played && version.condition(PROGRESSING).is_none()
+}
+
 pub(super) fn judge(kind: Kind, window: Duration) -> Judge {
     let mut checker = Checker::new(window)
         .with_access("OpenStackAuthenticationSucceeded")
         .with_optional("bastion")
         .with_optional("API traffic");
     Box::new(move |version| {
-        let is_played = version.at("metadata.labels").get(BY_PREDECESSOR).is_some();
-        let is_external =
-            version.at("metadata.annotations").get("cluster.x-k8s.io/managed-by").is_some();
-        if is_external || is_played && version.condition(PROGRESSING).is_none() {
+        if is_by_another(version) {
             return Vec::new();
         }
         checker.check(sighting(kind, version)).iter().map(ToString::to_string).collect()

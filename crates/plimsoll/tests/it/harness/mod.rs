@@ -29,7 +29,7 @@ pub(crate) mod witness;
 pub(crate) mod world;
 
 pub(crate) use cloud::{Cloud, Target};
-pub(crate) use dialect::BY_PREDECESSOR;
+pub(crate) use dialect::{BY_PREDECESSOR, is_by_another};
 pub(crate) use namespace::{Role, merged};
 pub(crate) use object::{Kind, Object, Version};
 pub(crate) use openstack::CREDENTIALS;

@@ -23,8 +23,9 @@ mod template;
 mod tests;
 
 pub(crate) use self::cloud::{Cloud, Target};
-pub(crate) use self::provider::{BY_PREDECESSOR, IDENTITY, KUBERNETES_VERSION, SIZE};
+pub(crate) use self::provider::{IDENTITY, KUBERNETES_VERSION, SIZE};
 pub(crate) use self::template::Template;
+pub(crate) use crate::harness::BY_PREDECESSOR;
 pub(crate) use crate::harness::{Kind, Object, Role, Version, eventually, holds_for, merged, secs};
 
 pub(crate) type Builder = crate::harness::world::Builder<Cloud>;

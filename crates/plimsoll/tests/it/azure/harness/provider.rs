@@ -4,20 +4,18 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use plimsoll_core::check::{Checker, Sighting};
-use plimsoll_core::condition::PROGRESSING;
 use plimsoll_lab::azure::{Credentials, Options, SECRET_PREFIX, Simulator};
 use serde_json::{Value, json};
 
 use super::{Builder, Cloud, Kind, Namespace, Object, Role, Target, World, merged, schemas};
 use crate::harness::Provider;
+use crate::harness::is_by_another;
 use crate::harness::witness::{Dialect, Judge};
 
 /// The name of each namespace's AzureClusterIdentity, and of its Secret.
 pub(crate) const IDENTITY: &str = "cluster-identity";
 pub(crate) const KUBERNETES_VERSION: &str = "v1.33.1";
 pub(crate) const SIZE: &str = "Standard_D2s_v3";
-/// A label for objects on which a test also plays CAPZ, whose statuses obey no rules.
-pub(crate) const BY_PREDECESSOR: &str = "example.com/played-by-predecessor";
 
 impl Provider for Cloud {
     type Target = Target;
@@ -95,10 +93,7 @@ impl Provider for Cloud {
 fn judge(kind: Kind, window: Duration) -> Judge {
     let mut checker = Checker::new(window).with_optional("bastion").with_optional("azure.json");
     Box::new(move |version| {
-        let is_played = version.at("metadata.labels").get(BY_PREDECESSOR).is_some();
-        let is_external =
-            version.at("metadata.annotations").get("cluster.x-k8s.io/managed-by").is_some();
-        if is_external || is_played && version.condition(PROGRESSING).is_none() {
+        if is_by_another(version) {
             return Vec::new();
         }
         let proof = match kind {
