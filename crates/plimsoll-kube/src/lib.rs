@@ -19,6 +19,8 @@ pub mod manager;
 pub mod manifests;
 mod metrics;
 mod operator;
+#[doc(hidden)]
+pub mod rehearsal;
 mod rollout;
 mod runtime;
 mod secrets;

@@ -11,7 +11,7 @@ mod preflight;
 mod server;
 mod signals;
 pub(crate) mod tls;
-mod values;
+pub(crate) mod values;
 
 use std::time::Duration;
 
@@ -67,6 +67,7 @@ pub async fn run(
     let Connection { client, in_cluster } = connection?;
 
     let runtime = Runtime {
+        rehearsal: None,
         client: match flags.call_interval() {
             Some(interval) => throttled(client.clone(), interval, flags.kube_api_burst),
             None => client.clone(),

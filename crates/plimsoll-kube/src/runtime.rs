@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use tokio_util::sync::CancellationToken;
 
+use crate::rehearsal::Rehearsal;
 use crate::{Error, Metrics};
 
 const CA_FILE_LIMIT: u64 = 1 << 20;
@@ -21,12 +22,20 @@ pub struct Runtime {
     pub metrics: Metrics,
     /// Cancelled when the operator should finish the work in hand and return.
     pub shutdown: CancellationToken,
+    #[doc(hidden)]
+    pub rehearsal: Option<Rehearsal>,
 }
 
 impl Runtime {
     /// A runtime with a registry and a shutdown token of its own.
     pub fn new(client: kube::Client, settings: Settings) -> Self {
-        Self { client, settings, metrics: Metrics::default(), shutdown: CancellationToken::new() }
+        Self {
+            client,
+            settings,
+            metrics: Metrics::default(),
+            shutdown: CancellationToken::new(),
+            rehearsal: None,
+        }
     }
 }
 

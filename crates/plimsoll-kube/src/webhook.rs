@@ -116,6 +116,19 @@ impl Webhook {
         }
     }
 
+    /// Whether it is for objects of this kind.
+    #[doc(hidden)]
+    pub fn is_for(&self, kind: &str) -> bool {
+        self.resource.kind == kind
+    }
+
+    /// An object in another version, such as `v1beta2`. Only a converting webhook has an answer.
+    #[doc(hidden)]
+    pub fn converted(&self, object: &Value, version: &str) -> Option<Result<Value, String>> {
+        let Job::Convert(convert) = self.job else { return None };
+        Some(convert(object.clone(), version))
+    }
+
     /// The refusals for objects as the apiserver sends them. Only a validating webhook has any.
     pub fn review(&self, review: Review<&Value>) -> Vec<String> {
         match &self.job {

@@ -10,6 +10,7 @@ use tokio::time::Instant;
 
 use super::{OBJECT, Reconciler, Status};
 use crate::cache::{Stored, Unwritten};
+use crate::rehearsal::Recorder;
 use crate::{Cache, Events, Inputs};
 
 /// Proof that the reason for ending a pass early has been reported.
@@ -33,6 +34,9 @@ pub struct Context<R: Reconciler> {
     /// When this process first saw the present spec, or the deletion. What was read from outside
     /// before then may predate whatever made the user act.
     pub changed_at: Instant,
+    /// In a rehearsal, takes the writes that must not reach the cloud.
+    #[doc(hidden)]
+    pub recorder: Option<Recorder>,
     pub(super) cache: Cache<R::Object>,
     pub(super) outdated: bool,
 }

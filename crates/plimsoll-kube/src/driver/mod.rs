@@ -92,6 +92,7 @@ pub async fn drive<R: Reconciler>(
         places: Semaphore::new(concurrency.clamp(1, Semaphore::MAX_PERMITS)),
         metrics: metrics::Passes::of(&runtime.metrics, &R::Object::kind(&())),
         shutdown: runtime.shutdown.clone(),
+        rehearsal: runtime.rehearsal.clone(),
         events,
     });
     tokio::join!(dispatch(shared), sending);

@@ -23,6 +23,7 @@ use tokio_util::sync::CancellationToken;
 use super::metrics::Passes;
 use super::{Context, Gate, OBJECT, Reconciler, status};
 use crate::cache::{Stored, Unwritten, unreadable};
+use crate::rehearsal::{Rehearsal, Subject};
 use crate::{Cache, Events, Inputs, Key};
 
 /// How long a pass keeps its place among the concurrent ones.
@@ -37,6 +38,7 @@ pub(super) struct Shared<R: Reconciler> {
     pub metrics: Passes,
     pub shutdown: CancellationToken,
     pub events: mpsc::Sender<Event>,
+    pub rehearsal: Option<Rehearsal>,
 }
 
 /// All that is remembered of an object. A namesake with another UID gets a new one.
@@ -78,7 +80,8 @@ impl<R: Reconciler> Worker<R> {
             if worker.uid != object.meta().uid {
                 worker = Self::new(Arc::clone(&shared), object.meta().uid.clone());
             }
-            let delay = {
+            shared.rehearsal.iter().for_each(|it| it.pass_begins(&worker.inputs));
+            let mut delay = {
                 // Boxed, so that a sleeping task holds no room for a pass.
                 let mut pass = Box::pin(worker.visit(object));
                 let quickly = timeout(PLACE_KEPT, &mut pass).await;
@@ -88,6 +91,10 @@ impl<R: Reconciler> Worker<R> {
                     Err(_) => pass.await,
                 }
             };
+            if let Some(rehearsal) = &shared.rehearsal {
+                rehearsal.pass_ends();
+                delay = if delay.is_zero() { delay } else { Duration::MAX };
+            }
             worker.sleep(&key, &changed, delay).await;
         }
     }
@@ -151,6 +158,11 @@ impl<R: Reconciler> Worker<R> {
             inputs: self.inputs.clone(),
             scratch: std::mem::take(&mut self.scratch),
             changed_at: self.changed_at,
+            recorder: self
+                .shared
+                .rehearsal
+                .as_ref()
+                .map(|it| it.recorder(subject::<R>(object.meta()))),
             cache: self.shared.cache.clone(),
             outdated: false,
             object,
@@ -246,6 +258,7 @@ impl<R: Reconciler> Worker<R> {
                 }
             }
         }
+        self.shared.rehearsal.iter().for_each(|it| it.conclude(subject::<R>(meta), &unfinished));
         self.shared.cache.publish(meta, unfinished);
         tracing::debug!(result = result_of(pass), ?delay, "pass ended");
         delay
@@ -254,6 +267,10 @@ impl<R: Reconciler> Worker<R> {
     fn events(&self, meta: &ObjectMeta) -> Events {
         Events::new::<R::Object>(self.shared.events.clone(), meta)
     }
+}
+
+fn subject<R: Reconciler>(meta: &ObjectMeta) -> Subject {
+    Subject::of(&R::Object::kind(&()), meta)
 }
 
 /// Stands in for the latch of an object that cannot be read. In doubt it may be, as Unknown does

@@ -51,7 +51,7 @@ pub(super) fn calls_per_second(text: &str) -> Result<f64, String> {
 }
 
 /// Parses `A=true,B=false`.
-pub(super) fn gates(text: &str) -> Result<Gates, String> {
+pub(crate) fn gates(text: &str) -> Result<Gates, String> {
     let gates = text.split(',').map(str::trim).filter(|gate| !gate.is_empty()).map(|gate| {
         gate.split_once('=')
             .and_then(|(name, value)| Some((name.trim().to_owned(), boolean(value.trim()).ok()?)))
@@ -61,7 +61,7 @@ pub(super) fn gates(text: &str) -> Result<Gates, String> {
 }
 
 #[derive(Clone, Debug)]
-pub(super) struct Gates(pub(super) Vec<(String, bool)>);
+pub(crate) struct Gates(pub(crate) Vec<(String, bool)>);
 
 /// Where a server listens.
 #[derive(Clone, Debug, PartialEq, Eq)]
