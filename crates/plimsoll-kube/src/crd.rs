@@ -27,6 +27,7 @@ pub fn define<K: CustomResourceExt>(
 }
 
 /// Edits a schema and every schema inside it.
+#[doc(hidden)]
 pub fn visit(schema: &mut JSONSchemaProps, edit: fn(&mut JSONSchemaProps)) {
     edit(schema);
     for property in schema.properties.iter_mut().flat_map(|all| all.values_mut()) {
@@ -50,6 +51,7 @@ fn forbid_null(schema: &mut JSONSchemaProps) {
 }
 
 /// The columns of a Cluster API object: its cluster and `Ready`, then `facts`, then its age.
+#[doc(hidden)]
 pub fn with_status_columns(facts: impl IntoIterator<Item = Column>) -> Vec<Column> {
     let ready = |member| format!(r#".status.conditions[?(@.type=="Ready")].{member}"#);
     let mut columns = vec![
@@ -132,6 +134,7 @@ pub fn conditions(_: &mut SchemaGenerator) -> Schema {
 }
 
 /// A map of Kubernetes quantities, such as `8Gi`.
+#[doc(hidden)]
 pub fn quantities(_: &mut SchemaGenerator) -> Schema {
     json_schema!({
         "type": "object",

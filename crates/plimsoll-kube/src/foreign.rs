@@ -2,6 +2,7 @@
 
 /// Makes a struct with a `metadata` field stand for a kind that is defined elsewhere. It takes the
 /// type, then the kind's group, version, name and plural, and its scope unless it is namespaced.
+#[doc(hidden)]
 #[macro_export]
 macro_rules! foreign_kind {
     ($type:ty, $group:literal, $version:literal, $kind:literal, $plural:literal) => {

@@ -37,6 +37,19 @@ const VERSION: &str = env!("CARGO_PKG_VERSION");
 /// With the handover and the servers' close, this fits a pod's usual 30 s of grace.
 const DRAIN_DEADLINE: Duration = Duration::from_secs(20);
 
+/// Runs `operators` as the whole process: with logs, and until a signal. Once the logs have
+/// started, a failure ends the process.
+pub async fn serve(flags: &Flags, operators: Vec<Operator>) -> Result<(), Error> {
+    start_logs(flags)?;
+    if let Err(error) = run(flags, operators, shutdown_on_signal()?).await {
+        // Through the log, so that a JSON log stays JSON to its last line.
+        tracing::error!("{error}");
+        // Returning would wait for blocking tasks, while another process may already lead.
+        std::process::exit(1);
+    }
+    Ok(())
+}
+
 /// Runs `operators` until `shutdown` is cancelled and they have drained.
 ///
 /// When one fails or loses its Lease, all are dropped at once and the error is returned; the
@@ -56,7 +69,7 @@ pub async fn run(
     }
     let gates: Vec<_> = operators.iter().flat_map(|operator| operator.gates).copied().collect();
     flags.without_effect(&gates).iter().for_each(|warning| warn!("{warning}"));
-    let metrics = Metrics::default();
+    let metrics = Metrics::of_process();
     metrics.register("plimsoll_build", "The running version", Info::new([("version", VERSION)]));
     let leading = Family::<[(&str, String); 1], Gauge>::default();
     metrics.register("plimsoll_leader", "1 while this process runs the operator", leading.clone());

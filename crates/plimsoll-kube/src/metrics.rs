@@ -1,9 +1,12 @@
 //! The one metrics registry of a process.
 
+mod process;
+
 use std::any::Any;
 use std::sync::Arc;
 
 use parking_lot::{Mutex, RwLock};
+use prometheus_client::collector::Collector;
 use prometheus_client::registry::{Metric, Registry};
 
 /// What `/metrics` serves. Clones share one registry.
@@ -20,6 +23,28 @@ impl Metrics {
     /// to `help`.
     pub fn register(&self, name: impl Into<String>, help: impl Into<String>, metric: impl Metric) {
         self.registry.write().register(name, help, metric);
+    }
+
+    /// Registers a metric, and returns it.
+    pub(crate) fn with<M: Metric + Clone>(&self, name: &str, help: &str, metric: M) -> M {
+        self.register(name, help, metric.clone());
+        metric
+    }
+
+    pub(crate) fn family<M: Metric + Clone + Default>(&self, name: &str, help: &str) -> M {
+        self.with(name, help, M::default())
+    }
+
+    /// Adds metrics that are worked out at each scrape.
+    pub(crate) fn collect(&self, collector: impl Collector) {
+        self.registry.write().register_collector(Box::new(collector));
+    }
+
+    /// A registry that reports this process's memory, CPU time and start.
+    pub(crate) fn of_process() -> Self {
+        let metrics = Self::default();
+        metrics.collect(process::Process { started: jiff::Timestamp::now() });
+        metrics
     }
 
     /// The process's one `T`, for metrics that several controllers feed. The first caller makes it.

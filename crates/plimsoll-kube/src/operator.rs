@@ -20,12 +20,17 @@ type EditDeployment = Box<dyn Fn(&mut Value) + Send + Sync>;
 /// One operator, as its crate describes it.
 pub struct Operator {
     /// Its name in `--controllers`, logs and metrics.
+    #[doc(hidden)]
     pub name: String,
+    #[doc(hidden)]
     pub install: Install,
     /// The kinds that it defines. It does not start until the cluster serves them.
+    #[doc(hidden)]
     pub crds: Vec<CustomResourceDefinition>,
     /// The cluster-wide rights that its own work needs, without those of the manager.
+    #[doc(hidden)]
     pub rules: Vec<PolicyRule>,
+    #[doc(hidden)]
     pub webhooks: Vec<Webhook>,
     /// The rights that it needs in one namespace only, by namespace.
     pub(crate) local_rules: BTreeMap<String, Vec<PolicyRule>>,
@@ -75,6 +80,7 @@ impl Operator {
         }
     }
 
+    /// Adds the kinds that it defines. It does not start until the cluster serves them.
     #[must_use]
     pub fn with_crds(mut self, crds: impl IntoIterator<Item = CustomResourceDefinition>) -> Self {
         self.crds.extend(crds);
@@ -89,6 +95,7 @@ impl Operator {
     }
 
     /// Adds rights in one namespace, or in the whole cluster if `namespace` is empty.
+    #[doc(hidden)]
     #[must_use]
     pub fn with_rules_in(
         mut self,
@@ -104,6 +111,7 @@ impl Operator {
 
     /// Adds objects that are installed with the operator, ahead of its rights. They may include
     /// its own Namespace.
+    #[doc(hidden)]
     #[must_use]
     pub fn with_companions(mut self, objects: impl IntoIterator<Item = Value>) -> Self {
         self.companions.extend(objects);
@@ -118,6 +126,7 @@ impl Operator {
 
     /// Names what [`release`](crate::handover::release) removes: the finalizer that the operator
     /// puts on Secrets, and its condition types, beyond the summaries, that the predecessor lacks.
+    #[doc(hidden)]
     #[must_use]
     pub fn with_traces(
         self,
@@ -129,6 +138,7 @@ impl Operator {
 
     /// Names another project's CRD whose objects get one of the operator's as a second owner. The
     /// predecessor counts on their going with the first, so `release` removes the second.
+    #[doc(hidden)]
     #[must_use]
     pub fn with_co_owned(mut self, crd: &'static str) -> Self {
         self.co_owned.push(crd);
@@ -136,6 +146,7 @@ impl Operator {
     }
 
     /// Lets the operator adjust the Deployment that runs it.
+    #[doc(hidden)]
     #[must_use]
     pub fn with_deployment(self, edit: impl Fn(&mut Value) + Send + Sync + 'static) -> Self {
         Self { edit_deployment: Some(Box::new(edit)), ..self }
@@ -143,6 +154,7 @@ impl Operator {
 
     /// Lets the operator look at the cluster and replace [`Install::timing`]. It is not asked if
     /// a flag sets any part of the timing.
+    #[doc(hidden)]
     #[must_use]
     pub fn with_timing_from<F>(self, choose: impl Fn(Client) -> F + Send + Sync + 'static) -> Self
     where
@@ -151,6 +163,7 @@ impl Operator {
         Self { choose_timing: Some(Box::new(move |client| choose(client).boxed())), ..self }
     }
 
+    /// Adds webhooks, which every replica serves whether it leads or not.
     #[must_use]
     pub fn with_webhooks(mut self, webhooks: impl IntoIterator<Item = Webhook>) -> Self {
         self.webhooks.extend(webhooks);
@@ -164,6 +177,7 @@ impl Operator {
 }
 
 /// The right to use `verbs` on `resources` of the API group `group`.
+#[doc(hidden)]
 pub fn rule(group: &str, resources: &[&str], verbs: &[&str]) -> PolicyRule {
     PolicyRule {
         api_groups: Some(vec![group.into()]),
@@ -173,8 +187,8 @@ pub fn rule(group: &str, resources: &[&str], verbs: &[&str]) -> PolicyRule {
     }
 }
 
-/// The names under which an operator is installed. They are its predecessor's, so that the two
-/// contend for one Lease and never act at once.
+/// The names under which an operator is installed. One that replaces another takes that one's
+/// names, so that the two contend for one Lease and never act at once.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Install {
@@ -185,17 +199,21 @@ pub struct Install {
     /// Such as `controller-leader-election-capo`.
     pub lease: String,
     /// Held as well, where the predecessor was several programs.
+    #[doc(hidden)]
     pub further_leases: Vec<String>,
     /// Used where no flag says otherwise.
+    #[doc(hidden)]
     pub timing: LeaseTiming,
     /// A cluster has room for one instance. `--namespace` then does not choose among instances:
     /// it leaves the Lease's name alone, and reaches the operator only when that runs alone.
+    #[doc(hidden)]
     pub singleton: bool,
     /// Put on every installed object.
     pub labels: BTreeMap<String, String>,
 }
 
 impl Install {
+    /// Names the namespace, the prefix of every installed object, and the Lease.
     pub fn new(namespace: &str, prefix: &str, lease: &str) -> Self {
         Self {
             namespace: namespace.into(),
@@ -208,6 +226,7 @@ impl Install {
         }
     }
 
+    /// Adds a label to every installed object.
     #[must_use]
     pub fn with_label(mut self, key: &str, value: &str) -> Self {
         self.labels.insert(key.into(), value.into());
@@ -216,6 +235,7 @@ impl Install {
 }
 
 /// The pace of a leader election.
+#[doc(hidden)]
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct LeaseTiming {
     /// How long others wait for a silent leader.
@@ -229,6 +249,7 @@ pub struct LeaseTiming {
 impl LeaseTiming {
     pub(crate) const USUAL: Self = Self::seconds(15, 10, 2);
 
+    #[doc(hidden)]
     pub const fn seconds(lease_duration: u64, renew_deadline: u64, retry_period: u64) -> Self {
         Self {
             lease_duration: Duration::from_secs(lease_duration),

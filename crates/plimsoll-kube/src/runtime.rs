@@ -18,7 +18,9 @@ const CA_FILE_LIMIT: u64 = 1 << 20;
 pub struct Runtime {
     /// The manager's client is rate-limited, never retries, and gives each call a deadline.
     pub client: kube::Client,
+    /// What the flags say.
     pub settings: Settings,
+    /// The registry, for metrics of its own.
     pub metrics: Metrics,
     /// Cancelled when the operator should finish the work in hand and return.
     pub shutdown: CancellationToken,
@@ -52,8 +54,10 @@ pub struct Settings {
     /// How long a transient failure lasts before it degrades its object.
     pub failure_window: Duration,
     /// `--tls-min-version`, if it was given.
+    #[doc(hidden)]
     pub tls_min_version: Option<String>,
     /// `--tls-cipher-suites`, if it was given.
+    #[doc(hidden)]
     pub tls_cipher_suites: Vec<String>,
     pub(crate) ca_file: Option<PathBuf>,
     pub(crate) feature_gates: BTreeMap<String, bool>,

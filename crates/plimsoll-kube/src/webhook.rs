@@ -10,28 +10,34 @@ use serde_json::Value;
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Review<K> {
+    /// The object as it would be stored.
     pub new: K,
     /// None on creation, and when the stored object cannot be decoded and is being repaired.
     pub old: Option<K>,
+    /// Whether nothing will be stored.
     pub dry_run: bool,
     /// The feature gates that were turned on.
     pub(crate) gates: Vec<String>,
 }
 
 impl<K> Review<K> {
+    /// The review of a new object, for tests.
     pub fn create(new: K) -> Self {
         Self { new, old: None, dry_run: false, gates: Vec::new() }
     }
 
+    /// The review of a change, for tests.
     pub fn update(old: K, new: K) -> Self {
         Self { old: Some(old), ..Self::create(new) }
     }
 
+    /// The same review, as a dry run or not.
     #[must_use]
     pub fn with_dry_run(self, dry_run: bool) -> Self {
         Self { dry_run, ..self }
     }
 
+    #[doc(hidden)]
     #[must_use]
     pub fn with_gate(mut self, name: &str) -> Self {
         self.gates.push(name.into());
@@ -106,6 +112,7 @@ impl Webhook {
     }
 
     /// The URL path at which it is served.
+    #[doc(hidden)]
     pub fn path(&self) -> String {
         let ApiResource { group, version, kind, .. } = &self.resource;
         let (group, kind) = (group.replace('.', "-"), kind.to_lowercase());

@@ -42,6 +42,11 @@ impl Rules {
         Self { parts: parts.to_vec(), sections, window, resync }
     }
 
+    /// How long a transient failure stays out of `Degraded`.
+    pub fn window(&self) -> Duration {
+        self.window
+    }
+
     fn tracks(&self) -> impl Iterator<Item = Option<&'static str>> {
         self.sections.iter().map(|section| Some(section.prefix)).chain([None])
     }
@@ -54,7 +59,8 @@ impl Rules {
         self.parts.iter().any(|part| part.label == label && part.optional)
     }
 
-    fn owns(&self, kind: &str) -> bool {
+    /// Whether conditions of this type are ours to set and remove.
+    pub fn owns(&self, kind: &str) -> bool {
         SUMMARIES.contains(&kind)
             || self.parts.iter().any(|part| part.condition == Some(kind))
             || self.sections.iter().any(|section| section.owns(kind))

@@ -12,6 +12,7 @@ use super::{Cache, Cached, Stored, watch_problem};
 impl<K: Cached> Cache<K> {
     /// Keeps the cache current until the watch first fails, and returns why it did. Each object
     /// is stored as `slim` leaves it.
+    #[doc(hidden)]
     pub async fn watch_until_broken(&self, slim: impl Fn(&mut K)) -> String {
         let mut events = pin!(self.events());
         while let Some(event) = events.next().await {
@@ -31,11 +32,13 @@ impl<K: Cached> Cache<K> {
 
     /// Takes the reply to a call that the cache did not make, unless it knows something newer.
     /// The object must be within the cache's scope.
+    #[doc(hidden)]
     pub fn remember(&self, object: Arc<K>) {
         self.0.store.lock().replied(Stored::Readable(object));
     }
 
     /// Takes the news that this very object is gone.
+    #[doc(hidden)]
     pub fn forget(&self, meta: &ObjectMeta) {
         self.0.store.lock().found_gone(meta);
     }

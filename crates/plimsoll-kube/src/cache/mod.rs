@@ -35,6 +35,7 @@ struct Shared<K> {
 }
 
 /// Which objects of a kind are watched.
+#[doc(hidden)]
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct Scope {
@@ -53,6 +54,8 @@ impl<K> Clone for Cache<K> {
 }
 
 impl<K: Kind> Cache<K> {
+    /// A cache that is empty until [`Cache::watch`] is polled. It obeys `--namespace`.
+    ///
     /// Objects with the same value for `group_label` form a group; see [`Cache::group`].
     pub fn new(runtime: &Runtime, group_label: Option<&'static str>) -> Self {
         let scope = Scope { namespace: runtime.settings.namespace.clone(), ..Scope::default() };
@@ -60,6 +63,7 @@ impl<K: Kind> Cache<K> {
     }
 
     /// Only the object called `name`, of a kind that has no namespace.
+    #[doc(hidden)]
     pub fn singleton(runtime: &Runtime, name: &str) -> Self {
         let scope = Scope { name: Some(name.into()), ..Scope::default() };
         Self::scoped(runtime, ApiResource::erase::<K>(&()), scope, None)
@@ -77,6 +81,7 @@ impl<K: Cached> Cache<K> {
     }
 
     /// The objects of a kind that is named at run time, in whichever cluster `client` leads to.
+    #[doc(hidden)]
     pub fn through(
         client: Client,
         resource: ApiResource,
@@ -162,6 +167,7 @@ impl<K: Cached> Cache<K> {
     }
 
     /// Whether the cluster serves the kind. The reader is woken when it begins to.
+    #[doc(hidden)]
     pub fn is_installed(&self, inputs: &Inputs) -> bool {
         let mut store = self.0.store.lock();
         store.readers.add(Topic::Installation, inputs);
@@ -183,12 +189,17 @@ impl<K: Cached> Cache<K> {
     }
 
     /// Every object that can be decoded, in every namespace. No change to them wakes the caller.
+    #[doc(hidden)]
     pub fn snapshot(&self) -> Vec<Arc<K>> {
-        let store = self.0.store.lock();
-        store.everywhere().filter_map(|object| self.readable(object.clone()).ok()).collect()
+        self.everything().into_iter().filter_map(|object| self.readable(object).ok()).collect()
+    }
+
+    pub(crate) fn everything(&self) -> Vec<Stored<K>> {
+        self.0.store.lock().everywhere().cloned().collect()
     }
 
     /// Every key. The reader is woken by arrivals and departures.
+    #[doc(hidden)]
     pub fn keys(&self, inputs: &Inputs) -> Vec<Key> {
         let mut store = self.0.store.lock();
         store.readers.add(Topic::Everywhere, inputs);

@@ -8,6 +8,7 @@ use std::sync::Arc;
 use kube::Resource;
 use kube::api::{ApiResource, DynamicObject, ObjectMeta};
 use kube::core::DynamicResourceScope;
+use plimsoll_core::Condition;
 use serde::de::{DeserializeOwned, Error as _};
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
@@ -31,15 +32,19 @@ impl<K: Cached + Resource<DynamicType = ()>> Kind for K {}
 /// An object's namespace, which is empty if its kind has none, and its name.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Key {
+    /// The namespace.
     pub namespace: String,
+    /// The name.
     pub name: String,
 }
 
 impl Key {
+    /// The object called `name` in `namespace`.
     pub fn new(namespace: &str, name: &str) -> Self {
         Self { namespace: namespace.into(), name: name.into() }
     }
 
+    /// The object that has this metadata.
     pub fn of(meta: &ObjectMeta) -> Self {
         Self::beside(meta, meta.name.as_deref().unwrap_or_default())
     }
@@ -72,6 +77,12 @@ pub(crate) struct Unreadable {
     pub status: Value,
     #[serde(skip)]
     pub problem: String,
+}
+
+impl Unreadable {
+    pub(crate) fn conditions(&self) -> Vec<Condition> {
+        Vec::deserialize(&self.status["conditions"]).unwrap_or_default()
+    }
 }
 
 impl<K: Cached> Stored<K> {

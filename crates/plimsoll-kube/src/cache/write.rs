@@ -123,6 +123,7 @@ impl<K: Cached> Cache<K> {
     }
 
     /// Creates `object` whenever it is missing, for as long as it is polled.
+    #[doc(hidden)]
     pub async fn keep(&self, object: K) -> Infallible
     where
         K: Serialize,

@@ -28,6 +28,7 @@ pub struct Context<R: Reconciler> {
     pub pass: Pass,
     /// To be given to every read, so that a change to what was read brings another pass.
     pub inputs: Inputs,
+    /// Records Kubernetes Events about the object.
     pub events: Events,
     /// What this process remembers of this object.
     pub scratch: R::Scratch,
@@ -42,6 +43,7 @@ pub struct Context<R: Reconciler> {
 }
 
 impl<R: Reconciler> Context<R> {
+    /// Whether this pass is to remove what was made.
     pub fn is_deleting(&self) -> bool {
         self.pass.intent == Intent::Delete
     }

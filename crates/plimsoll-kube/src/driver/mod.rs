@@ -3,6 +3,7 @@
 //! Each object has a task of its own, so its passes never overlap, and its backoff and memory
 //! are plain local state that ends with it.
 
+mod census;
 mod context;
 mod metrics;
 mod status;
@@ -34,6 +35,7 @@ pub type Status<R> = <<R as Reconciler>::Object as HasStatus>::Status;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Gate {
+    /// It is ours to work on.
     Open,
     /// Only `Paused` is written, and not even a deletion goes on.
     Paused,
@@ -43,6 +45,7 @@ pub enum Gate {
 
 /// The work of one controller, and its API's dialect of status.
 pub trait Reconciler: Sized + Send + Sync + 'static {
+    /// The kind whose objects it looks after.
     type Object: Kind + HasStatus<Status: Clone + Default + PartialEq + Serialize + Send + Sync>;
     /// Kept between passes over one object, and lost on a restart.
     type Scratch: Default + Send + Sync;
@@ -50,6 +53,7 @@ pub trait Reconciler: Sized + Send + Sync + 'static {
     /// Added by [`Context::claim`], and removed once a deletion's every step is done.
     const FINALIZER: Option<&'static str>;
     /// Further finalizers that are ours. Any of them is a claim, and all go with the first.
+    #[doc(hidden)]
     const FURTHER_FINALIZERS: &'static [&'static str] = &[];
     /// Every part that a pass can report on.
     const PARTS: &'static [Part];
@@ -95,6 +99,7 @@ pub async fn drive<R: Reconciler>(
         rehearsal: runtime.rehearsal.clone(),
         events,
     });
+    census::Census::include(&runtime.metrics, &shared);
     tokio::join!(dispatch(shared), sending);
 }
 

@@ -74,7 +74,7 @@ impl<R: Reconciler> Worker<R> {
 
     pub(super) async fn run(shared: Arc<Shared<R>>, key: Key, changed: Arc<Notify>) {
         let mut worker = Self::new(Arc::clone(&shared), None);
-        while let Ok(place) = shared.places.acquire().await {
+        while let Ok(place) = shared.metrics.queueing(shared.places.acquire()).await {
             let current = shared.cache.stored(&key).filter(|_| !shared.shutdown.is_cancelled());
             let Some(object) = current else { return };
             if worker.uid != object.meta().uid {
@@ -133,9 +133,7 @@ impl<R: Reconciler> Worker<R> {
                     .await
             }
             Stored::Unreadable(object) => {
-                let stored = &object.status["conditions"];
-                let previous: Vec<Condition> =
-                    serde_json::from_value(stored.clone()).unwrap_or_default();
+                let (stored, previous) = (&object.status["conditions"], object.conditions());
                 let mut pass = Pass::new(intent, generation, may_be_running::<R>(meta, &previous));
                 pass.report(OBJECT, unreadable(&R::Object::kind(&()), meta, &object.problem));
                 pass.cut_short();
@@ -195,7 +193,7 @@ impl<R: Reconciler> Worker<R> {
     }
 
     async fn work(&self, cx: &mut Context<R>) {
-        let started = Instant::now();
+        let (_running, started) = (self.shared.metrics.running(), Instant::now());
         let is_ours = |finalizer: &String| {
             R::FINALIZER.iter().chain(R::FURTHER_FINALIZERS).any(|ours| ours == finalizer)
         };
@@ -245,12 +243,13 @@ impl<R: Reconciler> Worker<R> {
             match cache.patch_version(meta, Some("status"), json!({ "status": patch })).await {
                 Ok(written) => {
                     self.handled.clone_from(&written.meta().resource_version);
-                    self.shared.metrics.wrote_status();
+                    self.shared.metrics.status_writes.inc();
                     status::announce(&self.events(meta), previous, &verdict.conditions);
                 }
                 Err(Unwritten::Outdated) => return Duration::ZERO,
                 Err(Unwritten::Failed(failure)) => {
                     tracing::warn!(error = failure.why().message(), "cannot write status");
+                    self.shared.metrics.failed_writes.inc();
                     self.write_backoff =
                         (backoff * 2).clamp(Duration::from_secs(1), LONGEST_WRITE_BACKOFF);
                     delay = delay.min(self.write_backoff);

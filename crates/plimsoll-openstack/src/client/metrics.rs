@@ -39,7 +39,7 @@ pub(crate) struct CallLabels {
 pub(crate) struct RequestLabels {
     service: String,
     method: String,
-    /// `2xx` and so on, or `none` if no whole reply came.
+    /// The HTTP status code, or `none` if no whole reply came.
     status: String,
 }
 
@@ -97,7 +97,7 @@ impl CallMetrics {
         }
         let call = CallLabels { service: service.to_lowercase(), method: method.to_string() };
         self.duration.get_or_create(&call).observe(took.as_secs_f64());
-        let status = status.map_or("none".to_owned(), |code| format!("{}xx", code.as_u16() / 100));
+        let status = status.map_or("none".to_owned(), |code| code.as_u16().to_string());
         let CallLabels { service, method } = call;
         self.requests.get_or_create(&RequestLabels { service, method, status }).inc();
     }

@@ -221,7 +221,7 @@ async fn calls_are_counted_whether_or_not_they_are_answered() {
     let mut text = String::new();
     prometheus_client::encoding::text::encode(&mut text, &registry).unwrap();
     for line in [
-        r#"requests_total{service="keystone",method="POST",status="2xx"} 1"#,
+        r#"requests_total{service="keystone",method="POST",status="201"} 1"#,
         r#"requests_total{service="glance",method="GET",status="none"} 1"#,
         r#"seconds_count{service="glance",method="GET"} 1"#,
     ] {
