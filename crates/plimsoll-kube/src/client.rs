@@ -59,6 +59,16 @@ pub(crate) struct Connection {
 }
 
 impl ClusterFlags {
+    /// Whether nothing at all points to a cluster, rightly or wrongly.
+    #[doc(hidden)]
+    pub fn is_unset(&self) -> bool {
+        let is_set = |name| env::var_os(name).is_some_and(|value| !value.is_empty());
+        let is_named = self.kubeconfig.is_some() || self.context().is_some();
+        !(is_named
+            || ["KUBECONFIG", "KUBERNETES_SERVICE_HOST"].into_iter().any(is_set)
+            || self.files().iter().any(|file| file.exists()))
+    }
+
     /// A client for a cluster that has just answered. It never retries, and gives up on a call
     /// after 30 s; a watch has that long to begin.
     pub async fn connect(&self) -> Result<Client, Error> {

@@ -32,6 +32,8 @@ mod program;
 mod runtime;
 mod webhook;
 mod witness;
+#[doc(hidden)]
+pub mod yaml;
 
 pub use cache::{Cache, Cached, Key, Kind};
 pub use driver::{Context, Gate, Reconciler, Status, Stopped, drive};

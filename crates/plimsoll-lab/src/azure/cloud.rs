@@ -13,7 +13,7 @@ use super::operations::{self, Operation};
 use super::skus::Catalog;
 use super::store::{Resource, Store};
 use super::wire::{Door, Refusal, Reply, Request, Result, refuse};
-use super::{Options, TENANT, compute, listing, removal, tags, view, writing};
+use super::{Options, TENANT, compute, images, listing, removal, tags, view, writing};
 use crate::serving::{Agenda, Simulated};
 
 pub(super) struct Cloud {
@@ -21,6 +21,8 @@ pub(super) struct Cloud {
     pub directory: Directory,
     pub access: Access,
     pub catalog: Catalog,
+    /// Offers, SKUs, gallery images and versions, in lower case.
+    pub withdrawn_images: HashSet<String>,
     pub store: Store,
     pub operations: HashMap<String, Operation>,
     /// The keys of NICs that a refused VM still holds.
@@ -43,6 +45,7 @@ impl Cloud {
             directory: Directory::seeded(),
             access: Access::seeded(),
             catalog: Catalog::seeded(),
+            withdrawn_images: HashSet::new(),
             store: Store::default(),
             operations: HashMap::new(),
             reserved: HashSet::new(),
@@ -66,7 +69,8 @@ impl Cloud {
     /// Answers a call to Resource Manager that has been let in.
     pub(super) fn manage(&mut self, request: &Request) -> Result {
         let method = request.method.as_str();
-        if let Some(reply) = operations::poll(self, request) {
+        if let Some(reply) = operations::poll(self, request).or_else(|| images::read(self, request))
+        {
             return reply;
         }
         match Target::parse(&request.route()) {

@@ -132,6 +132,11 @@ impl Simulator {
         self.shared.cloud().catalog.sizes.retain(|size| size.name != name);
     }
 
+    /// Withdraws every image that has this offer, SKU, name or version.
+    pub fn remove_image(&self, name: &str) {
+        self.shared.cloud().withdrawn_images.insert(name.to_lowercase());
+    }
+
     /// Keeps every VM size out of this zone.
     pub fn restrict_zone(&self, zone: &str) {
         for size in &mut self.shared.cloud().catalog.sizes {

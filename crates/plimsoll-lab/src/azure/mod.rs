@@ -36,6 +36,7 @@ mod compute;
 mod entra;
 mod faults;
 mod id;
+mod images;
 mod json;
 mod kinds;
 mod levers;

@@ -1,126 +1,29 @@
-//! YAML as Kubernetes reads it.
+//! The YAML of layers and descriptors.
 
 use std::sync::Arc;
-use std::thread;
 
 use plimsoll_core::Failure;
+use plimsoll_kube::yaml::{self, Unreadable};
 use serde_json::Value;
-use serde_saphyr::{DuplicateKeyPolicy, Error, NonFiniteFloatPolicy};
 
-use super::{LAYER_LIMIT_MIB, malformed};
-
-/// Aliases can make a small file large, so what it expands to has limits of its own.
-const MOST_NODES: usize = 2_000_000;
-const MOST_DOCUMENTS: usize = 20_000;
-const DEEPEST: usize = 100;
-/// The parser recurses, and that many levels can overflow an ordinary thread's stack.
-const STACK: usize = 32 << 20;
+use super::malformed;
 
 /// The Kubernetes objects in a file.
 pub(super) fn objects(file: &[u8]) -> Result<Arc<[Value]>, Failure> {
-    let mut objects = Vec::new();
-    for document in documents(file)? {
-        flatten(document, &mut objects)?;
-    }
-    // Taking this at its word would prune the whole module.
-    if objects.is_empty() {
-        return Err(malformed("it holds no objects"));
-    }
-    Ok(objects.into())
+    yaml::objects(file).map(Arc::from).map_err(failure)
 }
 
 /// The documents that are not empty.
 pub(super) fn documents(file: &[u8]) -> Result<Vec<Value>, Failure> {
-    thread::scope(|scope| {
-        let parser =
-            thread::Builder::new().stack_size(STACK).spawn_scoped(scope, || parse(file))?;
-        parser.join().unwrap_or_else(|_| Err(malformed("the YAML parser cannot read it")))
-    })
+    yaml::documents(file).map_err(failure)
 }
 
-fn parse(file: &[u8]) -> Result<Vec<Value>, Failure> {
-    let (text, _, spoilt) = encoding_rs::UTF_8.decode(file);
-    if spoilt {
-        let sound = text.lines().take_while(|line| !line.contains(char::REPLACEMENT_CHARACTER));
-        return Err(malformed(format!("line {} is not UTF-8 text", sound.count() + 1)));
+fn failure(why: Unreadable) -> Failure {
+    match why {
+        Unreadable::Malformed(problem) => malformed(problem),
+        Unreadable::TooLarge(problem) => Failure::permanent("LayerTooLarge", problem),
+        Unreadable::NoThread(error) => error.into(),
     }
-    let options = serde_saphyr::options! {
-        // A snippet would quote the neighbouring lines, which may be a Secret's.
-        with_snippet: false,
-        legacy_octal_numbers: true,
-        duplicate_keys: DuplicateKeyPolicy::LastWins,
-        non_finite_float_policy: NonFiniteFloatPolicy::AsString,
-        budget: serde_saphyr::budget! {
-            max_documents: MOST_DOCUMENTS,
-            max_nodes: MOST_NODES,
-            max_events: 2 * MOST_NODES,
-            max_depth: DEEPEST,
-            max_total_scalar_bytes: (2 * LAYER_LIMIT_MIB) << 20,
-            enforce_alias_anchor_ratio: false,
-        },
-    };
-    // Files that were joined with `cat` each bring their own byte order mark.
-    let text = text.replace("\n\u{feff}", "\n");
-    let mut documents: Vec<Value> = serde_saphyr::from_multiple_with_options(&text, options)
-        .map_err(|error| unreadable(&error))?;
-    documents.retain(|document| !document.is_null());
-    documents.iter_mut().for_each(round_whole_numbers);
-    Ok(documents)
-}
-
-fn unreadable(error: &Error) -> Failure {
-    match (error, error.location()) {
-        (Error::AliasError { error, .. }, _) => unreadable(error),
-        (
-            Error::Budget { .. }
-            | Error::AliasReplayLimitExceeded { .. }
-            | Error::AliasReplayStackDepthExceeded { .. },
-            _,
-        ) => Failure::permanent(
-            "LayerTooLarge",
-            format!(
-                "its YAML is beyond the limit of {MOST_DOCUMENTS} documents, {MOST_NODES} values \
-                 or {DEEPEST} levels"
-            ),
-        ),
-        (_, Some(at)) => {
-            malformed(format!("it is not valid YAML at line {}, column {}", at.line(), at.column()))
-        }
-        (_, None) => malformed("it is not valid YAML"),
-    }
-}
-
-/// Go writes 2.0 as 2, which is why Kubernetes takes it for an integer.
-fn round_whole_numbers(value: &mut Value) {
-    match value {
-        Value::Array(items) => items.iter_mut().for_each(round_whole_numbers),
-        Value::Object(fields) => fields.values_mut().for_each(round_whole_numbers),
-        Value::Number(number) if number.is_f64() => {
-            if let Some(whole) = number.as_f64().filter(|it| it.fract() == 0.0 && it.abs() < 1e15) {
-                *number = (whole as i64).into();
-            }
-        }
-        _ => {}
-    }
-}
-
-fn flatten(mut document: Value, objects: &mut Vec<Value>) -> Result<(), Failure> {
-    let text = |pointer| document.pointer(pointer)?.as_str().filter(|it| !it.is_empty());
-    let is_list = text("/kind").is_some_and(|kind| kind.ends_with("List"));
-    let missing =
-        ["/apiVersion", "/kind", "/metadata/name"].into_iter().find(|it| text(it).is_none());
-    match (document.get_mut("items").filter(|_| is_list), missing) {
-        (Some(Value::Array(items)), _) => {
-            return items.drain(..).try_for_each(|item| flatten(item, objects));
-        }
-        (Some(Value::Null), _) => {}
-        (_, Some(pointer)) => {
-            let field = pointer.trim_start_matches('/').replace('/', ".");
-            return Err(malformed(format!("object {} has no {field}", objects.len() + 1)));
-        }
-        (_, None) => objects.push(document),
-    }
-    Ok(())
 }
 
 /// Roughly the memory that values take.

@@ -39,6 +39,7 @@ pub(super) fn machine(cloud: &mut Cloud, new: &mut Resource, old: Option<&Resour
     match old {
         None => {
             check_capacity(cloud, new)?;
+            super::images::check(cloud, &new.body)?;
             prepare_guest(&mut new.body)?;
             new.body.set("properties.vmId", guid());
             new.body.set("properties.timeCreated", now());
