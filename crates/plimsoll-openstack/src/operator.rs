@@ -119,6 +119,7 @@ async fn start(runtime: Runtime, options: Options) -> Result<(), Error> {
     }
     let calls = CallMetrics::registered(&runtime.metrics);
     let sessions = Sessions::new(runtime.settings.ca_certs()?, calls);
+    let sessions = sessions.reading_only(runtime.rehearsal.is_some());
     if let Some(fault) = sessions.fault() {
         return Err(Error::new(fault.why().message()));
     }

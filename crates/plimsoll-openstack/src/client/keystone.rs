@@ -19,7 +19,7 @@ use super::service::{Root, Service};
 use super::transport::{Reply, Transport, request};
 use super::{reason, refused};
 
-const KEYSTONE: &str = "Keystone";
+pub(super) const KEYSTONE: &str = "Keystone";
 pub(super) const AUTH_TOKEN: &str = "x-auth-token";
 const SUBJECT_TOKEN: &str = "x-subject-token";
 

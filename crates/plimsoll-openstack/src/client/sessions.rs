@@ -22,6 +22,7 @@ pub(crate) struct Sessions {
     /// For credentials that bring no CA.
     fallback: Result<Trust, Failure>,
     metrics: CallMetrics,
+    reads_only: bool,
     open: Mutex<Open>,
 }
 
@@ -35,7 +36,12 @@ struct Open {
 impl Sessions {
     pub(crate) fn new(fallback_ca: Option<Vec<u8>>, metrics: CallMetrics) -> Self {
         let fallback = Trust::from_pem(&fallback_ca.unwrap_or_default(), "the --ca-certs file");
-        Self { fallback, metrics, open: Mutex::default() }
+        Self { fallback, metrics, reads_only: false, open: Mutex::default() }
+    }
+
+    /// If `on`, its sessions log in and read, and refuse all else.
+    pub(crate) fn reading_only(self, on: bool) -> Self {
+        Self { reads_only: on, ..self }
     }
 
     /// What is wrong with the fallback CA, if anything.
@@ -60,7 +66,9 @@ impl Sessions {
             let slot = clients.entry(trust.fingerprint()).or_default();
             let shared = slot.upgrade().unwrap_or_else(|| Arc::new(Clients::new(trust.clone())));
             *slot = Arc::downgrade(&shared);
-            let transport = Transport::new(shared, self.metrics.clone(), credentials.names_files);
+            let mut transport =
+                Transport::new(shared, self.metrics.clone(), credentials.names_files);
+            transport.reads_only = self.reads_only;
             (Arc::new(Session::new(credentials.clone(), transport)), now)
         });
         *asked = now;

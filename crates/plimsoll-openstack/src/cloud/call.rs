@@ -7,11 +7,11 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::inventory::Inventory;
-use super::item::{Item, Scope, Tagged};
+use super::item::{Collection, Item, Scope, Tagged};
 use super::reader::Reader;
 use super::retag::TagChange;
 use super::shelf::Items;
-use crate::client::{Method, Service};
+use crate::client::Method;
 
 /// Given the reply, or `None` if the write may or may not have happened.
 type Effect = Box<dyn Fn(&Inventory, Option<&Value>) + Send + Sync>;
@@ -23,15 +23,29 @@ pub(crate) enum Verb {
     Delete,
 }
 
+impl Verb {
+    /// In HTTP, and in a message.
+    pub(super) fn spelt(self) -> (Method, &'static str) {
+        match self {
+            Self::Create => (Method::POST, "create"),
+            Self::Update => (Method::PUT, "update"),
+            Self::Delete => (Method::DELETE, "delete"),
+        }
+    }
+}
+
 pub(crate) struct Call {
     pub(super) verb: Verb,
-    noun: &'static str,
+    pub(super) collection: Collection,
+    /// What people know the resource by.
+    pub(super) name: String,
     /// What the call is about, such as `network demo`.
     subject: String,
-    service: Service,
-    path: Vec<String>,
+    /// Only where there is more to say than that the spec asks for it.
+    pub(super) why: Option<&'static str>,
+    pub(super) path: Vec<String>,
     query: &'static [(&'static str, &'static str)],
-    body: Option<Value>,
+    pub(super) body: Option<Value>,
     tag_change: Option<TagChange>,
     pub(super) vital: bool,
     pub(super) feature: Option<String>,
@@ -63,9 +77,10 @@ impl Call {
         let (collection, path) = (T::COLLECTION, [&scope.path::<T>(), below].concat());
         Self {
             verb,
-            noun: collection.noun,
+            name: name.into(),
             subject: format!("{} {name}", collection.noun),
-            service: collection.service,
+            why: None,
+            collection,
             path: path.into_iter().map(String::from).collect(),
             query: &[],
             body: None,
@@ -93,6 +108,11 @@ impl Call {
     /// Rewords the subject for events and messages.
     pub(crate) fn about(self, subject: String) -> Self {
         Self { subject, ..self }
+    }
+
+    /// Gives a plan the reason for a call that the spec alone does not explain.
+    pub(crate) fn because(self, why: &'static str) -> Self {
+        Self { why: Some(why), ..self }
     }
 
     /// Shows the reply on a shelf. If `read` cannot make sense of it, the shelf is read again.
@@ -133,7 +153,7 @@ impl Call {
     fn stores<T: Item>(self, scope: &Scope) -> Self {
         self.shows(
             scope,
-            |reply| T::from_reply(reply).ok(),
+            |reply| T::COLLECTION.item_in(reply).ok(),
             |items, item: &T| items.put(item.clone()),
         )
     }
@@ -198,23 +218,19 @@ impl Call {
     /// The reason and note of the event for a call that succeeded.
     pub(super) fn event(&self) -> (String, String) {
         let capitalised = |word: &str| word[..1].to_uppercase() + &word[1..];
-        let noun: String = self.noun.split_whitespace().map(capitalised).collect();
+        let noun: String = self.collection.noun.split_whitespace().map(capitalised).collect();
         (format!("Successful{:?}{noun}", self.verb), format!("{:?}d {}", self.verb, self.subject))
     }
 
     pub(super) async fn make(&self, reader: &Reader) -> Result<(), Failure> {
-        let (method, verb) = match self.verb {
-            Verb::Create => (Method::POST, "create"),
-            Verb::Update => (Method::PUT, "update"),
-            Verb::Delete => (Method::DELETE, "delete"),
-        };
+        let (service, (method, verb)) = (self.collection.service, self.verb.spelt());
         let send = async {
             let mut body = self.body.clone();
             if let Some((change, body)) = self.tag_change.as_ref().zip(body.as_mut()) {
                 change.rebase(reader, body).await?;
             }
             let path: Vec<&str> = self.path.iter().map(String::as_str).collect();
-            reader.session.send(self.service, method, &path, self.query, body.as_ref()).await
+            reader.session.send(service, method, &path, self.query, body.as_ref()).await
         };
         let reply = send.await.map(Option::unwrap_or_default);
         self.effects.iter().for_each(|effect| effect(&reader.inventory, reply.as_ref().ok()));

@@ -11,6 +11,7 @@ use tokio::sync::OwnedMutexGuard;
 use tokio::time::Instant;
 
 use super::item::{Item, Scope};
+use super::rehearsal::Rehearsal;
 use super::shelf::Shelf;
 use crate::client::{Project, Service, Session};
 
@@ -41,6 +42,8 @@ pub(crate) struct Inventory {
     pub(super) lacking: Mutex<HashSet<String>>,
     /// By an object's UID: until when a create of its that got no answer is waited for.
     overdue: Mutex<HashMap<String, Instant>>,
+    /// Stays empty unless a plan is being made.
+    pub(super) rehearsal: Rehearsal,
 }
 
 impl Inventory {
@@ -57,6 +60,10 @@ impl Inventory {
     pub(super) async fn reserve(&self, name: &str) -> OwnedMutexGuard<()> {
         let lock = self.contested.lock().get_or(name.into(), Arc::default);
         lock.lock_owned().await
+    }
+
+    pub(super) fn clear_shelves(&self) {
+        self.shelves.lock().forget(|_| true);
     }
 
     pub(crate) fn shelf<T: Item>(&self, scope: &Scope) -> Arc<Shelf<T>> {

@@ -22,6 +22,11 @@ pub(crate) struct Collection {
 }
 
 impl Collection {
+    /// The item in a reply. Glance alone sends it with no key around it.
+    pub(super) fn item_in<T: DeserializeOwned>(&self, reply: &Value) -> Result<T, Failure> {
+        Ok(T::deserialize(reply.get(self.key).unwrap_or(reply))?)
+    }
+
     /// The key of a list in a reply.
     pub(super) fn list_key(&self) -> String {
         match self.key {
@@ -38,11 +43,6 @@ pub(crate) trait Item: Clone + DeserializeOwned + Send + Sync + 'static {
     const DELETE_QUERY: &'static [(&'static str, &'static str)] = &[];
     /// In Nova and Cinder: whether the full list is a resource of its own, `detail`.
     const HAS_DETAIL_LIST: bool = true;
-
-    /// The item in a reply. Glance alone sends it with no key around it.
-    fn from_reply(reply: &Value) -> Result<Self, Failure> {
-        Ok(Self::deserialize(reply.get(Self::COLLECTION.key).unwrap_or(reply))?)
-    }
 
     fn id(&self) -> &str;
 

@@ -9,6 +9,7 @@ mod inventory;
 mod item;
 mod model;
 mod reader;
+mod rehearsal;
 mod retag;
 mod shelf;
 
@@ -60,6 +61,9 @@ impl graph::Cloud for OpenStack {
     }
 
     async fn send(&self, call: &Call) -> Result<(), Failure> {
+        if let Some(recorder) = &self.reader.recorder {
+            return Box::pin(rehearsal::write(&self.reader, recorder, call)).await;
+        }
         let result = call.make(&self.reader).await;
         if call.verb == Verb::Create
             && result.as_ref().is_err_and(|it| it.why().reason() == reason::NO_ANSWER)

@@ -6,11 +6,14 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use plimsoll_core::Failure;
+use plimsoll_kube::rehearsal::Recorder;
+use serde::de::DeserializeOwned;
 use tokio::sync::OwnedMutexGuard;
 use tokio::time::Instant;
 
 use super::inventory::Inventory;
 use super::item::{Item, SETTLED_FOR, Scope};
+use super::rehearsal;
 use super::shelf::{Freshness, Items};
 use crate::client::{Project, RECHECK, Service, Session, reason};
 
@@ -22,6 +25,8 @@ pub(crate) struct Reader {
     pub(super) inventory: Arc<Inventory>,
     /// The ids of what this pass has made.
     pub(super) created: Mutex<HashSet<String>>,
+    /// In a plan: what takes the writes. Reads then show the project as those would leave it.
+    pub(super) recorder: Option<Recorder>,
     project: Project,
     pub(super) sync_period: Duration,
     changed_at: Instant,
@@ -37,6 +42,7 @@ impl Reader {
         project: Project,
         sync_period: Duration,
         changed_at: Instant,
+        recorder: Option<Recorder>,
     ) -> Self {
         // Reads made with other credentials must not hide that this one has been revoked.
         let unproven = session.idle_for() > SETTLED_FOR.min(sync_period);
@@ -45,6 +51,7 @@ impl Reader {
             session,
             inventory,
             created: Mutex::default(),
+            recorder,
             project,
             sync_period,
             changed_at,
@@ -209,11 +216,23 @@ impl Reader {
     }
 
     async fn load<T: Item>(&self, scope: &Scope) -> Result<Vec<T>, Failure> {
+        match scope {
+            _ if self.recorder.is_some() => Box::pin(rehearsal::read(self, scope)).await,
+            Scope::Id(id) => Ok(self.get(id).await?.into_iter().collect()),
+            _ => self.list::<T, T>(scope).await,
+        }
+    }
+
+    /// The cloud's own list of `T`, with each item as a `D`.
+    pub(super) async fn list<T: Item, D: DeserializeOwned>(
+        &self,
+        scope: &Scope,
+    ) -> Result<Vec<D>, Failure> {
         let (service, mut path) = (T::COLLECTION.service, scope.path::<T>());
         let key = T::COLLECTION.list_key();
         let mut query = Vec::new();
         match scope {
-            Scope::Id(id) => return Ok(self.get(id).await?.into_iter().collect()),
+            Scope::Id(id) => query.push(("id", id.as_str())),
             Scope::Query(pairs) => query.extend(pairs.iter().map(|(key, it)| (*key, it.as_str()))),
             Scope::Pool(_) | Scope::User(_) => {}
             Scope::Project if matches!(service, Service::Compute | Service::Volume) => {
@@ -227,9 +246,20 @@ impl Reader {
     }
 
     async fn get<T: Item>(&self, id: &str) -> Result<Option<T>, Failure> {
+        if self.recorder.is_some() {
+            return Ok(Box::pin(rehearsal::read(self, &Scope::Id(id.into()))).await?.pop());
+        }
+        self.show::<T, T>(id).await
+    }
+
+    /// The cloud's own word on one `T`, as a `D`.
+    pub(super) async fn show<T: Item, D: DeserializeOwned>(
+        &self,
+        id: &str,
+    ) -> Result<Option<D>, Failure> {
         let collection = T::COLLECTION;
         let reply = self.session.get(collection.service, &[collection.path, &[id]].concat()).await;
-        let item = reply.and_then(|reply| reply.map(|reply| T::from_reply(&reply)).transpose());
+        let item = reply.and_then(|reply| reply.map(|it| collection.item_in(&it)).transpose());
         item.map_err(|failure| failure.context(format!("cannot read {} {id}", collection.noun)))
     }
 }

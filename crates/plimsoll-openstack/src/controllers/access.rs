@@ -96,6 +96,7 @@ impl Access {
             project,
             shared.sync_period,
             cx.changed_at,
+            cx.recorder.clone(),
         );
         let uid = cx.object.meta().uid.clone().unwrap_or_default();
         let mut cloud = OpenStack { reader, events: cx.events.clone(), uid };

@@ -123,7 +123,8 @@ impl Resource<OpenStack> for Named<'_> {
 pub(super) fn attach(address: &FloatingIp, port: Option<&str>) -> Move {
     let how = port.map_or("to detach it".into(), |port| format!("to attach it to port {port}"));
     let subject = format!("floating IP {} {how}", address.address);
-    Move::Send(Call::update(address, json!({ "port_id": port })).about(subject))
+    let why = port.map_or("its port is to give it up", |_| "it is not on the port that it is for");
+    Move::Send(Call::update(address, json!({ "port_id": port })).about(subject).because(why))
 }
 
 /// An address on the one port that it is for. Deleting either ends the attachment.

@@ -12,6 +12,7 @@ use crate::cloud::{Call, Item, MARK_PREFIX, RECHECK, Reader, Tagged};
 
 /// Keeps a mark well inside the 255 characters of a description.
 const LONGEST_NAME: usize = 80;
+pub(super) const DUPLICATE: &str = "it is a duplicate, from a request that got no answer";
 
 /// The object that resources are made for.
 #[derive(Clone, Debug)]
@@ -141,7 +142,8 @@ impl<T> Deref for Owned<T> {
 
 impl<T: Item> Owned<T> {
     pub(super) fn delete_duplicate(&self) -> Option<Call> {
-        self.duplicates.iter().find(|it| it.busy().is_none()).map(|it| Call::delete(&**it))
+        let duplicate = self.duplicates.iter().find(|it| it.busy().is_none())?;
+        Some(Call::delete(&**duplicate).because(DUPLICATE))
     }
 
     /// The next step in removing it and its duplicates.

@@ -88,7 +88,12 @@ impl Resource<OpenStack> for Stocked<'_> {
     }
 
     fn remove(&self, address: &Self::Found) -> Move {
-        address.delete()
+        match address.delete() {
+            Move::Send(call) => {
+                Move::Send(call.because("no claim has it, and its pool lets it go"))
+            }
+            other => other,
+        }
     }
 }
 

@@ -107,6 +107,7 @@ fn delete(group: &SecurityGroup, rule: &Rule) -> Call {
     let (group_id, rule_id) = (group.id.clone(), rule.id.clone());
     Call::to::<Rule>(Verb::Delete, "", &Scope::Project, &[&rule.id])
         .about(format!("rule {} of security group {}", rule.id, group.name))
+        .because("its group is managed, and the spec does not ask for it")
         .shows(
             &Scope::Project,
             |_| Some(()),

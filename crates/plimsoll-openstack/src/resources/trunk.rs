@@ -11,6 +11,7 @@ use super::{Move, Owned, Tags};
 use crate::cloud::{Call, Item, Items, OpenStack, Port, Reader, Scope, Trunk, Verb};
 
 pub(crate) const EXTENSION: &str = "trunk";
+const SUBPORT: &str = "it is a subport of a trunk that is deleted";
 
 fn subport_mark(port: &PortClaim<'_>) -> String {
     format!("{}-subport", port.claim.mark)
@@ -82,7 +83,8 @@ impl Resource<OpenStack> for PortTrunk<'_> {
         let Some(trunk) = trunk else { return Move::Settled };
         Move::Send(match unmarked {
             Some(port) => Call::update(&**port, json!({"description": subport_mark(self.port)}))
-                .about(format!("subport {} to mark it for deletion", port.id)),
+                .about(format!("subport {} to mark it for deletion", port.id))
+                .because(SUBPORT),
             None if trunk.sub_ports.is_empty() => Call::delete(&**trunk),
             None => release_subports(trunk),
         })

@@ -8,6 +8,7 @@ use plimsoll_core::graph::{Handle, Resource};
 use plimsoll_core::{Failure, Wait};
 use serde_json::json;
 
+use super::ownership::DUPLICATE;
 use super::{Claim, Move, Owned, Owner};
 use crate::api::{BlockStorageType, OpenStackServerSpec, VolumeZone, VolumeZoneSource, non_empty};
 use crate::client::Service;
@@ -176,6 +177,6 @@ impl Resource<OpenStack> for Latecomer {
     }
 
     fn remove(&self, volume: &Self::Found) -> Move {
-        Move::Send(Call::delete(&**volume))
+        Move::Send(Call::delete(&**volume).because(DUPLICATE))
     }
 }

@@ -83,7 +83,10 @@ impl<T: Item> Resource<OpenStack> for Leftover<T> {
     }
 
     fn remove(&self, item: &Arc<T>) -> Move {
-        Owned::from(Arc::clone(item)).delete()
+        match Owned::from(Arc::clone(item)).delete() {
+            Move::Send(call) => Move::Send(call.because("spec.workloadCleanup covers it")),
+            other => other,
+        }
     }
 }
 

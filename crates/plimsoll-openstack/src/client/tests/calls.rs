@@ -228,3 +228,18 @@ async fn calls_are_counted_whether_or_not_they_are_answered() {
         assert!(text.lines().any(|shown| shown == line), "{line} is not in {text}");
     }
 }
+
+#[tokio::test]
+async fn a_plans_session_logs_in_and_reads_but_sends_no_write() {
+    let server = Scripted::start(None).await;
+    let sessions = Sessions::new(None, CallMetrics::default()).reading_only(true);
+    let session = sessions.get(&server.credentials("", None)).unwrap();
+    session.get(Service::Network, &["ports", "a"]).await.unwrap();
+    for method in [Method::POST, Method::PUT, Method::PATCH, Method::DELETE] {
+        for path in [&["ports", "a"], &["auth", "tokens"]] {
+            let sent = session.send(Service::Network, method.clone(), path, &[], None).await;
+            assert_says(&permanent(sent, reason::REQUEST_REFUSED), "a plan writes nothing");
+        }
+    }
+    assert_eq!(server.requests(), ["login", "GET /v2.0/ports/a"]);
+}

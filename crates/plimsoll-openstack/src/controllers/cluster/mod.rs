@@ -5,6 +5,7 @@ mod bastion;
 mod endpoint;
 mod frontends;
 mod groups;
+mod kept;
 mod network;
 mod server_groups;
 mod site;
@@ -151,6 +152,7 @@ impl Clusters {
             return Ok(());
         }
         if site.deleting {
+            kept::record(cx, &site);
             workloads::remove(cx, &site, cloud).await;
         }
         let mut graph = Graph::default();

@@ -9,7 +9,7 @@ use plimsoll_core::graph::Want;
 use plimsoll_core::{Failure, Intent, Outcome, Pass, Wait};
 use plimsoll_kube::Context;
 
-use super::{Clusters, Site};
+use super::{Clusters, Site, kept};
 use crate::api::WorkloadCleanup;
 use crate::client::Service;
 use crate::cloud::{
@@ -64,6 +64,8 @@ impl Cleanup<'_> {
                 let note =
                     format!("load balancer {} stays: another cluster uses it", balancer.name);
                 cx.events.warning("LoadBalancerKept", &note);
+                let why = "another cluster uses it";
+                kept::note::<LoadBalancer>(cx, &balancer.name, Some(&balancer.id), why);
             }
             self.delete_balancers(&balancers, pass).await?;
         }

@@ -239,9 +239,10 @@ impl Work<'_> {
             }
             if is_free && is_marked && keeps_none && it.port_id.is_none() {
                 // In a move the pool arrives before its IPAddresses, so a stray is given time.
+                // A plan looks beyond that.
                 let since = cx.scratch.get(&it.id).copied().unwrap_or_else(Instant::now);
                 strays.insert(it.id.clone(), since);
-                unwanted |= since.elapsed() >= self.shared.sync_period;
+                unwanted |= since.elapsed() >= self.shared.sync_period || cx.recorder.is_some();
             }
             if unwanted || (is_marked && !cx.is_deleting()) {
                 let address = Stocked { id: &it.id, tags: &self.tags };

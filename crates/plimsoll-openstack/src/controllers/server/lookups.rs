@@ -69,8 +69,8 @@ impl Lookups {
         part: Part,
         field: &'a str,
         spec: &'a OpenStackServerSpec,
-    ) {
-        Self::add_to(graph, part, field, spec);
+    ) -> Self {
+        let lookups = Self::add_to(graph, part, field, spec);
         for Wiring { field, spec: port, .. } in wirings(field, spec) {
             if let Some(network) = &port.network {
                 Reference::<Network>::new(format!("{field}.network"), network).add_to(
@@ -107,6 +107,7 @@ impl Lookups {
                 Listed::<VolumeType>::new(field, name).add_to(graph, part, &[]);
             }
         }
+        lookups
     }
 }
 

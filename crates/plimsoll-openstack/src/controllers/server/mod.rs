@@ -165,7 +165,9 @@ impl Servers {
             microversion = cx.require(INSTANCE, cloud.reader.compute_version().await)?;
             let with_image = self.0.with_image_id(&cx.inputs, object.meta(), "spec", spec).await;
             bootable = cx.require(INSTANCE, with_image)?;
-            lookups = Lookups::add_to(&mut graph, INSTANCE, "spec", &bootable);
+            // In a plan, no cloud gets the chance to refuse.
+            let add = if cx.recorder.is_some() { Lookups::add_thoroughly } else { Lookups::add_to };
+            lookups = add(&mut graph, INSTANCE, "spec", &bootable);
             if let Some(secret) = &spec.user_data_ref {
                 let (key, inputs) = (Key::beside(object.meta(), &secret.name), cx.inputs.clone());
                 user_data = UserData { secrets: &self.0.secrets, inputs, key }.add_to(
