@@ -15,6 +15,7 @@ mod shelf;
 
 use std::time::Duration;
 
+use futures::FutureExt;
 use plimsoll_core::{Failure, Impact, graph};
 use plimsoll_kube::Events;
 use tokio::time::Instant;
@@ -62,7 +63,7 @@ impl graph::Cloud for OpenStack {
 
     async fn send(&self, call: &Call) -> Result<(), Failure> {
         if let Some(recorder) = &self.reader.recorder {
-            return Box::pin(rehearsal::write(&self.reader, recorder, call)).await;
+            return rehearsal::write(&self.reader, recorder, call).boxed().await;
         }
         let result = call.make(&self.reader).await;
         if call.verb == Verb::Create

@@ -4,6 +4,7 @@ use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures::FutureExt;
 use parking_lot::Mutex;
 use plimsoll_core::Failure;
 use plimsoll_kube::rehearsal::Recorder;
@@ -217,7 +218,7 @@ impl Reader {
 
     async fn load<T: Item>(&self, scope: &Scope) -> Result<Vec<T>, Failure> {
         match scope {
-            _ if self.recorder.is_some() => Box::pin(rehearsal::read(self, scope)).await,
+            _ if self.recorder.is_some() => rehearsal::read(self, scope).boxed().await,
             Scope::Id(id) => Ok(self.get(id).await?.into_iter().collect()),
             _ => self.list::<T, T>(scope).await,
         }
@@ -247,7 +248,7 @@ impl Reader {
 
     async fn get<T: Item>(&self, id: &str) -> Result<Option<T>, Failure> {
         if self.recorder.is_some() {
-            return Ok(Box::pin(rehearsal::read(self, &Scope::Id(id.into()))).await?.pop());
+            return Ok(rehearsal::read(self, &Scope::Id(id.into())).boxed().await?.pop());
         }
         self.show::<T, T>(id).await
     }

@@ -7,8 +7,8 @@ use serde_json::{Value, json};
 
 use super::scripted::Scripted;
 use super::*;
-use crate::client::Method;
 use crate::client::Service::{Compute, Image, Network, Volume};
+use crate::client::{Method, reason};
 
 async fn port(session: &Session) -> Result<Option<Value>, Failure> {
     session.get(Network, &["ports", "p"]).await
@@ -234,10 +234,10 @@ async fn a_plans_session_logs_in_and_reads_but_sends_no_write() {
     let server = Scripted::start(None).await;
     let sessions = Sessions::new(None, CallMetrics::default()).reading_only(true);
     let session = sessions.get(&server.credentials("", None)).unwrap();
-    session.get(Service::Network, &["ports", "a"]).await.unwrap();
+    session.get(Network, &["ports", "a"]).await.unwrap();
     for method in [Method::POST, Method::PUT, Method::PATCH, Method::DELETE] {
         for path in [&["ports", "a"], &["auth", "tokens"]] {
-            let sent = session.send(Service::Network, method.clone(), path, &[], None).await;
+            let sent = session.send(Network, method.clone(), path, &[], None).await;
             assert_says(&permanent(sent, reason::REQUEST_REFUSED), "a plan writes nothing");
         }
     }
