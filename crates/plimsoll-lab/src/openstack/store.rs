@@ -2,7 +2,7 @@
 //!
 //! A key that starts with `_` is the simulator's own note and never leaves it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
 
@@ -28,9 +28,20 @@ pub(super) enum Kind {
     Monitor,
 }
 
+/// The keys by which a call finds the few documents that concern it among a fleet's.
+const INDEXED: [&str; 6] =
+    ["network_id", "device_id", "device_owner", "port_id", "security_group_id", "_made_for"];
+
+type Term = (Kind, &'static str, String);
+
+fn terms(kind: Kind, doc: &Value) -> impl Iterator<Item = Term> {
+    INDEXED.into_iter().filter_map(move |key| Some((kind, key, doc[key].as_str()?.to_owned())))
+}
+
 #[derive(Default)]
 pub(super) struct Store {
     tables: BTreeMap<Kind, BTreeMap<String, Value>>,
+    index: BTreeMap<Term, BTreeSet<String>>,
     inserted: u64,
 }
 
@@ -40,8 +51,16 @@ impl Store {
         self.inserted += 1;
         doc["_serial"] = self.inserted.into();
         let id = doc.id().to_owned();
-        self.tables.entry(kind).or_default().insert(id.clone(), doc);
+        self.remove(kind, &id);
+        self.put(kind, &id, doc);
         id
+    }
+
+    fn put(&mut self, kind: Kind, id: &str, doc: Value) {
+        for term in terms(kind, &doc) {
+            self.index.entry(term).or_default().insert(id.into());
+        }
+        self.tables.entry(kind).or_default().insert(id.into(), doc);
     }
 
     pub(super) fn get(&self, kind: Kind, id: &str) -> Option<&Value> {
@@ -50,13 +69,20 @@ impl Store {
 
     /// Overwrites keys of a document, if it still exists.
     pub(super) fn patch(&mut self, kind: Kind, id: &str, changes: Value) {
-        if let Some(doc) = self.tables.get_mut(&kind).and_then(|table| table.get_mut(id)) {
+        if let Some(mut doc) = self.remove(kind, id) {
             doc.merge(changes);
+            self.put(kind, id, doc);
         }
     }
 
     pub(super) fn remove(&mut self, kind: Kind, id: &str) -> Option<Value> {
-        self.tables.get_mut(&kind)?.remove(id)
+        let doc = self.tables.get_mut(&kind)?.remove(id)?;
+        for term in terms(kind, &doc) {
+            if self.index.get_mut(&term).is_some_and(|ids| ids.remove(id) && ids.is_empty()) {
+                self.index.remove(&term);
+            }
+        }
+        Some(doc)
     }
 
     /// In order of id.
@@ -64,20 +90,18 @@ impl Store {
         self.tables.get(&kind).into_iter().flat_map(BTreeMap::values)
     }
 
-    pub(super) fn oldest_first(&self, kind: Kind) -> Vec<&Value> {
-        let mut docs: Vec<_> = self.all(kind).collect();
-        docs.sort_by_cached_key(|doc| doc["_serial"].as_u64());
-        docs
-    }
-
-    /// The documents whose `key` is `value`.
+    /// The documents whose `key` is `value`, in order of id.
     pub(super) fn with<'a>(
         &'a self,
         kind: Kind,
         key: &'a str,
         value: &'a str,
     ) -> impl Iterator<Item = &'a Value> {
-        self.all(kind).filter(move |doc| doc[key] == value)
+        let indexed = INDEXED.into_iter().find(|indexed| *indexed == key);
+        let ids = indexed.and_then(|key| self.index.get(&(kind, key, value.into())));
+        let looked_up = ids.into_iter().flatten().filter_map(move |id| self.get(kind, id));
+        let scanned = indexed.is_none().then(|| self.all(kind)).into_iter().flatten();
+        looked_up.chain(scanned.filter(move |doc| doc[key] == value))
     }
 
     pub(super) fn ids_with(&self, kind: Kind, key: &str, value: &str) -> Vec<String> {
@@ -85,8 +109,16 @@ impl Store {
     }
 
     pub(super) fn remove_with(&mut self, kind: Kind, key: &str, value: &str) {
-        self.tables.entry(kind).or_default().retain(|_, doc| doc[key] != value);
+        for id in self.ids_with(kind, key, value) {
+            self.remove(kind, &id);
+        }
     }
+}
+
+pub(super) fn oldest_first<'a>(docs: impl Iterator<Item = &'a Value>) -> Vec<&'a Value> {
+    let mut docs: Vec<_> = docs.collect();
+    docs.sort_by_cached_key(|doc| doc["_serial"].as_u64());
+    docs
 }
 
 /// Forgiving access to a JSON object: what is missing reads as empty.

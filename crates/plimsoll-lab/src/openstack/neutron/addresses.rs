@@ -11,7 +11,7 @@ use super::routers::INTERFACE;
 use super::schema::{bad_input, invalid};
 use crate::openstack::cloud::Cloud;
 use crate::openstack::keystone::Caller;
-use crate::openstack::store::{Doc, Kind};
+use crate::openstack::store::{Doc, Kind, oldest_first};
 use crate::openstack::wire::{Result, refuse};
 
 pub(super) fn parse_ip(attribute: &str, value: &Value) -> Result<IpAddr> {
@@ -91,8 +91,7 @@ fn wished_for(
     wishes: Option<&[Value]>,
 ) -> Result<Vec<Value>> {
     let network = port.text("network_id");
-    let mut subnets = cloud.store.oldest_first(Kind::Subnet);
-    subnets.retain(|subnet| subnet["network_id"] == network);
+    let subnets = oldest_first(cloud.store.with(Kind::Subnet, "network_id", network));
     let others =
         cloud.store.with(Kind::Port, "network_id", network).filter(|it| it.id() != port.id());
     let mut taken: HashSet<IpAddr> = others
