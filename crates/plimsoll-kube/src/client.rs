@@ -3,6 +3,7 @@
 mod apiserver_env;
 
 use std::{
+    collections::HashMap,
     env,
     net::IpAddr,
     path::{Path, PathBuf},
@@ -170,7 +171,7 @@ impl ClusterFlags {
 /// A client for a further cluster, with the deadlines of [`ClusterFlags::connect`]. It makes
 /// `burst` calls at once, and then one per `interval`.
 pub fn client_for(config: Config, interval: Duration, burst: u32) -> kube::Result<Client> {
-    Ok(throttled(build(config, MAX_FOREIGN_REPLY_MIB << 20)?, interval, burst))
+    Ok(paced(build(config, MAX_FOREIGN_REPLY_MIB << 20)?, interval, burst, |_| ""))
 }
 
 fn build(mut config: Config, reply_limit: usize) -> kube::Result<Client> {
@@ -253,13 +254,31 @@ async fn send(
     Ok(Response::from_parts(head, body.into()))
 }
 
-/// A client that makes `burst` calls at once and then one per `interval`. Watches are free.
+/// A client that makes `burst` calls at once and then one per `interval`, for each kind apart, as
+/// a Go manager does. Events then never hold up a status.
 pub(crate) fn throttled(client: Client, interval: Duration, burst: u32) -> Client {
+    paced(client, interval, burst, resource_of)
+}
+
+/// The plural in the path of a call. Discovery has none.
+fn resource_of(path: &str) -> &str {
+    let after_version = if path.starts_with("/apis/") { 4 } else { 3 };
+    let mut segments = path.split('/').skip(after_version);
+    match segments.next() {
+        Some("namespaces") => segments.nth(1).unwrap_or("namespaces"),
+        first => first.unwrap_or_default(),
+    }
+}
+
+/// Calls whose paths give the same `lane` share one allowance. Watches are free.
+fn paced(client: Client, interval: Duration, burst: u32, lane: fn(&str) -> &str) -> Client {
     let namespace = client.default_namespace().to_owned();
     let allowance = interval.saturating_mul(burst.saturating_sub(1));
-    let paid_until = Arc::new(Mutex::new(Instant::now()));
-    let service = tower::service_fn(move |request| {
-        let (client, paid_until) = (client.clone(), paid_until.clone());
+    let mut lanes = HashMap::new();
+    let service = tower::service_fn(move |request: Request<Body>| {
+        let lane = lanes.entry(lane(request.uri().path()).to_owned());
+        let paid_until = lane.or_insert_with(|| Arc::new(Mutex::new(Instant::now())));
+        let (client, paid_until) = (client.clone(), Arc::clone(paid_until));
         async move {
             if !is_watch(&request) {
                 // Waiting under the lock serves callers in order; one that gives up pays nothing.
@@ -310,6 +329,26 @@ mod tests {
     async fn a_reply_beyond_the_limit_fails() {
         let client = with_deadlines(answering(|| "12345".into()), 4);
         assert_eq!(cause(&client.send(get("/api")).await.unwrap_err()), "length limit exceeded");
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn each_kind_has_an_allowance_of_its_own() {
+        let client = throttled(answering(axum::body::Body::empty), Duration::from_secs(1), 1);
+        let start = Instant::now();
+        let paths = [
+            "/apis/events.k8s.io/v1/namespaces/a/events",
+            "/apis/events.k8s.io/v1/namespaces/b/events",
+            "/apis/example.com/v1/namespaces/a/dials/events/status",
+            "/apis/example.com/v1/dials",
+            "/api/v1/namespaces/a/secrets/b",
+            "/api/v1/namespaces/a",
+            "/api/v1/namespaces",
+        ];
+        let calls = paths.map(async |path| {
+            client.send(get(path)).await.unwrap();
+            start.elapsed().as_secs()
+        });
+        assert_eq!(join_all(calls).await, [0, 1, 0, 1, 0, 0, 1]);
     }
 
     #[tokio::test(start_paused = true)]
