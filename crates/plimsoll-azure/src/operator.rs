@@ -125,7 +125,7 @@ pub fn operator(options: Options) -> Result<Operator, Error> {
         "bastionhosts",
     ];
     Ok(Operator::new("azure", install, |runtime| start(runtime, options))
-        .with_crds(api::crds())
+        .with_lazy_crds(api::required(), api::crds)
         .with_gates(&["MachinePool", admission::EDGE_ZONE, admission::API_SERVER_ILB])
         .with_traces(controllers::SECRET_FINALIZER, &["VMExtensionsReady", "RoleAssignmentReady"])
         .with_webhooks(admission::webhooks())

@@ -1,6 +1,6 @@
 //! The description of an operator: enough to install it and to run it.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{collections::BTreeMap, sync::LazyLock, time::Duration};
 
 use futures::{FutureExt, future::BoxFuture};
 use k8s_openapi::{
@@ -8,13 +8,14 @@ use k8s_openapi::{
     apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition,
 };
 
-use kube::Client;
+use kube::{Client, api::ApiResource, core::GroupVersionKind};
 use serde_json::Value;
 
 use crate::{Error, Runtime, Webhook};
 
 type Start = Box<dyn FnOnce(Runtime) -> BoxFuture<'static, Result<(), Error>> + Send + Sync>;
 type ChooseTiming = Box<dyn Fn(Client) -> BoxFuture<'static, Option<LeaseTiming>> + Send + Sync>;
+type Define = Box<dyn FnOnce() -> Vec<CustomResourceDefinition> + Send>;
 type EditDeployment = Box<dyn Fn(&mut Value) + Send + Sync>;
 
 /// One operator, as its crate describes it.
@@ -24,9 +25,11 @@ pub struct Operator {
     pub name: String,
     #[doc(hidden)]
     pub install: Install,
-    /// The kinds that it defines. It does not start until the cluster serves them.
+    /// The kinds that it defines. Their schemas take megabytes, and running needs none of them.
     #[doc(hidden)]
-    pub crds: Vec<CustomResourceDefinition>,
+    pub crds: LazyLock<Vec<CustomResourceDefinition>, Define>,
+    /// It does not start until the cluster serves these.
+    pub(crate) required: Vec<ApiResource>,
     /// The cluster-wide rights that its own work needs, without those of the manager.
     #[doc(hidden)]
     pub rules: Vec<PolicyRule>,
@@ -66,7 +69,8 @@ impl Operator {
         Self {
             name: name.into(),
             install,
-            crds: Vec::new(),
+            crds: LazyLock::new(Box::new(Vec::new)),
+            required: Vec::new(),
             rules: Vec::new(),
             webhooks: Vec::new(),
             local_rules: BTreeMap::new(),
@@ -80,10 +84,26 @@ impl Operator {
         }
     }
 
-    /// Adds the kinds that it defines. It does not start until the cluster serves them.
+    /// Adds kinds that it defines. It does not start until the cluster serves them.
     #[must_use]
-    pub fn with_crds(mut self, crds: impl IntoIterator<Item = CustomResourceDefinition>) -> Self {
-        self.crds.extend(crds);
+    pub fn with_crds(self, crds: impl IntoIterator<Item = CustomResourceDefinition>) -> Self {
+        let crds = Vec::from_iter(crds);
+        let required: Vec<_> = crds.iter().filter_map(stored_kind).collect();
+        self.with_lazy_crds(required, || crds)
+    }
+
+    /// Like [`with_crds`](Self::with_crds), but `define` is called only to install the operator.
+    /// It does not start until the cluster serves `required`.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn with_lazy_crds(
+        mut self,
+        required: impl IntoIterator<Item = ApiResource>,
+        define: impl FnOnce() -> Vec<CustomResourceDefinition> + Send + 'static,
+    ) -> Self {
+        let earlier = self.crds;
+        self.crds = LazyLock::new(Box::new(move || [earlier.to_vec(), define()].concat()));
+        self.required.extend(required);
         self
     }
 
@@ -174,6 +194,12 @@ impl Operator {
     pub fn start(self, runtime: Runtime) -> BoxFuture<'static, Result<(), Error>> {
         (self.start)(runtime)
     }
+}
+
+fn stored_kind(crd: &CustomResourceDefinition) -> Option<ApiResource> {
+    let version = crd.spec.versions.iter().find(|version| version.storage)?;
+    let kind = GroupVersionKind::gvk(&crd.spec.group, &version.name, &crd.spec.names.kind);
+    Some(ApiResource::from_gvk_with_plural(&kind, &crd.spec.names.plural))
 }
 
 /// The right to use `verbs` on `resources` of the API group `group`.

@@ -25,7 +25,7 @@ pub fn operator(options: Options) -> Result<Operator, Error> {
         return Err(Error::new("--allow-cluster-targets needs the name of each namespace"));
     }
     let mut operator = Operator::new("modules", install, |runtime| start(runtime, options))
-        .with_crds(api::crds())
+        .with_lazy_crds(api::required(), api::crds)
         .with_deployment(move |deployment| adapt(deployment, &args))
         .with_rules_in(CONTROL_NAMESPACE, rights());
     for namespace in allowed.allow_cluster_targets.iter().filter(|it| *it != CONTROL_NAMESPACE) {

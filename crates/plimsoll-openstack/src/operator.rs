@@ -90,9 +90,9 @@ pub fn operator(options: Options) -> Operator {
     // Where owners' permissions are enforced, `blockOwnerDeletion` takes these.
     let owners = ["openstackservers/finalizers", "openstackfloatingippools/finalizers"];
     let manage = ["get", "list", "watch", "create", "patch", "delete"];
-    let crds = api::crds(options.storage_version);
+    let stored = options.storage_version;
     Operator::new("openstack", install, |runtime| start(runtime, options))
-        .with_crds(crds)
+        .with_lazy_crds(api::required(), move || api::crds(stored))
         .with_gates(GATES)
         .with_webhooks(api::conversions())
         .with_traces(controllers::SECRET_FINALIZER, controllers::NEW_CONDITIONS)

@@ -4,6 +4,7 @@ use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{
     CustomResourceDefinition, JSONSchemaProps, JSONSchemaPropsOrArray,
 };
 use kube::ResourceExt;
+use kube::api::ApiResource;
 use plimsoll_kube::crd::{age, column, define, visit, wide, with_status_columns};
 
 use super::{
@@ -15,6 +16,17 @@ const CONTRACT_LABEL: (&str, &str) = ("cluster.x-k8s.io/v1beta1", "v1beta1");
 
 /// Makes `clusterctl move` take identities along, although no Cluster owns them.
 const MOVE_LABEL: &str = "clusterctl.cluster.x-k8s.io/move-hierarchy";
+
+/// The kinds without which the operator does not start.
+pub(crate) fn required() -> Vec<ApiResource> {
+    vec![
+        ApiResource::erase::<AzureCluster>(&()),
+        ApiResource::erase::<AzureClusterTemplate>(&()),
+        ApiResource::erase::<AzureMachine>(&()),
+        ApiResource::erase::<AzureMachineTemplate>(&()),
+        ApiResource::erase::<AzureClusterIdentity>(&()),
+    ]
+}
 
 /// Every definition that the operator needs.
 pub(crate) fn crds() -> Vec<CustomResourceDefinition> {

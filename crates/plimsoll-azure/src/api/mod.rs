@@ -24,8 +24,8 @@ mod template;
 pub(crate) mod tests;
 
 pub(crate) use self::{
-    cluster::*, common::*, crd::crds, disk::*, identity::*, image::*, load_balancer::*, machine::*,
-    network::*, overrides::*, subnet::*, template::*,
+    cluster::*, common::*, crd::crds, crd::required, disk::*, identity::*, image::*,
+    load_balancer::*, machine::*, network::*, overrides::*, subnet::*, template::*,
 };
 
 fn is_unset<T: Default + PartialEq>(value: &T) -> bool {

@@ -33,10 +33,8 @@ pub(super) async fn require_crds(client: &Client, operator: &Operator) -> Result
 
 async fn missing_kinds(client: &Client, operator: &Operator) -> kube::Result<Vec<String>> {
     let mut wanted = BTreeMap::<_, Vec<_>>::new();
-    for crd in &operator.crds {
-        for version in crd.spec.versions.iter().filter(|version| version.storage) {
-            wanted.entry((&crd.spec.group, &version.name)).or_default().push(&crd.spec.names);
-        }
+    for kind in &operator.required {
+        wanted.entry((&kind.group, &kind.version)).or_default().push(kind);
     }
     let mut missing = Vec::new();
     for ((group, version), kinds) in wanted {

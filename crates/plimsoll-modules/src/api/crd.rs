@@ -4,10 +4,22 @@ use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{
     CustomResourceDefinition, CustomResourceDefinitionVersion, CustomResourceValidation,
     JSONSchemaProps,
 };
+use kube::api::ApiResource;
 use plimsoll_kube::crd::{age, column, define, wide};
 use schemars::{Schema, SchemaGenerator, json_schema};
 
 use super::{Kyma, Manifest, ModuleReleaseMeta, ModuleTemplate, Watcher};
+
+/// The kinds without which the operator does not start.
+pub(crate) fn required() -> Vec<ApiResource> {
+    vec![
+        ApiResource::erase::<Kyma>(&()),
+        ApiResource::erase::<Manifest>(&()),
+        ApiResource::erase::<ModuleReleaseMeta>(&()),
+        ApiResource::erase::<ModuleTemplate>(&()),
+        ApiResource::erase::<Watcher>(&()),
+    ]
+}
 
 /// Every definition that the operator needs.
 pub(crate) fn crds() -> Vec<CustomResourceDefinition> {

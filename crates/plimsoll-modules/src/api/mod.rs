@@ -14,5 +14,6 @@ mod tests;
 mod watcher;
 
 pub(crate) use self::{
-    common::*, crd::crds, kyma::*, manifest::*, release_meta::*, template::*, watcher::*,
+    common::*, crd::crds, crd::required, kyma::*, manifest::*, release_meta::*, template::*,
+    watcher::*,
 };

@@ -4,6 +4,7 @@ use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{
     CustomResourceColumnDefinition as Column, CustomResourceDefinition, JSONSchemaProps,
     ValidationRule,
 };
+use kube::api::ApiResource;
 use kube::{CustomResourceExt, ResourceExt};
 use plimsoll_kube::Webhook;
 use plimsoll_kube::crd::{self, age, column, visit, wide, with_status_columns};
@@ -30,6 +31,19 @@ pub enum StorageVersion {
     /// As in CAPO 0.15
     #[default]
     V1beta2,
+}
+
+/// The kinds without which the operator does not start.
+pub(crate) fn required() -> Vec<ApiResource> {
+    vec![
+        ApiResource::erase::<OpenStackCluster>(&()),
+        ApiResource::erase::<OpenStackClusterTemplate>(&()),
+        ApiResource::erase::<OpenStackMachine>(&()),
+        ApiResource::erase::<OpenStackMachineTemplate>(&()),
+        ApiResource::erase::<OpenStackServer>(&()),
+        ApiResource::erase::<FloatingIpPool>(&()),
+        ApiResource::erase::<OpenStackClusterIdentity>(&()),
+    ]
 }
 
 /// Every definition that the operator needs.

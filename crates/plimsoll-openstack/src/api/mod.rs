@@ -23,7 +23,7 @@ pub use self::crd::StorageVersion;
 pub(crate) use self::{
     cluster::*,
     cluster_status::*,
-    crd::{conversions, crds},
+    crd::{conversions, crds, required},
     extras::*,
     identity::*,
     instance::*,
