@@ -244,7 +244,11 @@ impl Checker {
 }
 
 fn lines<'a>(conditions: &'a [Condition], kind: &str) -> Vec<&'a str> {
-    find(conditions, kind).map(|it| it.message.lines().collect()).unwrap_or_default()
+    let is_remark = |it: &&Condition| {
+        kind == DEGRADED && it.status == Truth::False && stated_window(&it.message).is_some()
+    };
+    let causes = find(conditions, kind).filter(|it| !is_remark(it));
+    causes.map(|it| it.message.lines().collect()).unwrap_or_default()
 }
 
 /// Looks for `req-` before an id, and for a time of day that follows a date.

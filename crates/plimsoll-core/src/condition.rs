@@ -1,6 +1,8 @@
 //! Conditions, and the summary types that every object carries.
 
-use jiff::Timestamp;
+use std::time::Duration;
+
+use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
 /// Whether the object does its job.
@@ -18,6 +20,11 @@ pub const PAUSED: &str = "Paused";
 
 pub(crate) const SUMMARIES: [&str; 6] = [DELETING, READY, PROGRESSING, RETRYING, DEGRADED, PAUSED];
 pub(crate) const SECTION_SUMMARIES: [&str; 3] = [READY, RETRYING, DEGRADED];
+
+/// The failure window of an object whose status names no other.
+pub(crate) const USUAL_WINDOW: Duration = Duration::from_mins(2);
+/// What `Degraded=False` says of any other, ahead of its length.
+pub(crate) const WINDOW_REMARK: &str = "the failure window is ";
 
 /// A condition's answer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -60,4 +67,11 @@ pub fn find<'a>(conditions: &'a [Condition], kind: &str) -> Option<&'a Condition
 /// Whether the condition of the given type is present and True.
 pub fn is_true(conditions: &[Condition], kind: &str) -> bool {
     find(conditions, kind).is_some_and(|condition| condition.status == Truth::True)
+}
+
+/// The failure window that the message of `Degraded=False` names. It does so unless the operator
+/// runs with the usual one, so that any reader can tell when a retried failure will degrade.
+#[doc(hidden)]
+pub fn stated_window(message: &str) -> Option<Duration> {
+    message.strip_prefix(WINDOW_REMARK)?.parse::<SignedDuration>().ok()?.try_into().ok()
 }

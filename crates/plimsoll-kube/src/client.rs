@@ -1,15 +1,9 @@
 //! Finding the cluster, and a client that hides nothing about it.
 
 mod apiserver_env;
+mod kubeconfig;
 
-use std::{
-    collections::HashMap,
-    env,
-    net::IpAddr,
-    path::{Path, PathBuf},
-    sync::Arc,
-    time::Duration,
-};
+use std::{collections::HashMap, env, path::PathBuf, sync::Arc, time::Duration};
 
 use http::{
     HeaderValue, Request, Response,
@@ -17,20 +11,23 @@ use http::{
 };
 use kube::{
     Client, Config,
-    client::Body,
-    config::{KubeConfigOptions, Kubeconfig, KubeconfigError},
+    client::{Body, ConfigExt},
 };
 use tokio::{
-    sync::Mutex,
+    sync::{Mutex, oneshot},
     time::{Instant, sleep_until, timeout},
 };
-use tower::BoxError;
+use tower::{BoxError, Layer};
 
-use crate::{Error, error::cause};
+use crate::{
+    Error,
+    error::{RENEW, cause},
+};
 
 const CALL_DEADLINE: Duration = Duration::from_secs(30);
 const CONNECT_DEADLINE: Duration = Duration::from_secs(10);
-const MAX_KUBECONFIG_MIB: u64 = 16;
+/// An exec plugin may wait for a person to log in.
+const PLUGIN_DEADLINE: Duration = Duration::from_mins(5);
 /// Someone else may run a further cluster.
 const MAX_FOREIGN_REPLY_MIB: usize = 64;
 
@@ -77,40 +74,33 @@ impl ClusterFlags {
     }
 
     pub(crate) async fn open(&self) -> Result<Connection, Error> {
-        let files = self.files();
+        let mut files = self.files();
+        // As for kubectl, only a file named by the flag has to exist.
+        files.retain(|file| self.kubeconfig.is_some() || file.exists());
         let in_cluster = files.is_empty();
-        let config = if in_cluster { self.in_cluster()? } else { self.load(&files).await? };
-        let url = config.cluster_url.to_string();
-        let client = build(config, usize::MAX).map_err(|error| {
-            Error::new(format!("cannot use the credentials for {url}: {}", cause(&error)))
-        })?;
+        let (config, source) = if in_cluster {
+            let config = self.in_cluster()?;
+            let source = format!("the service account for {}", config.cluster_url);
+            (config, source)
+        } else {
+            (kubeconfig::load(&files, self.context()).await?, kubeconfig::title(&files))
+        };
+        let client = log_in(config).await;
+        let client = client.map_err(|why| Error::new(format!("cannot use {source}: {why}")))?;
         match client.list_core_api_versions().await {
             Ok(_) => Ok(Connection { client, in_cluster }),
-            Err(kube::Error::Api(status)) if matches!(status.code, 401 | 403) => {
-                Err(Error::new(format!(
-                    "the cluster at {url} refused the credentials ({}); renew them, or choose \
-                     others with --kubeconfig or --context",
-                    status.message
-                )))
-            }
-            Err(error) => Err(Error::new(format!(
-                "cannot reach the cluster at {url}: {}; start it, or choose another with \
-                 --kubeconfig or --context",
-                cause(&error)
-            ))),
+            Err(error) => Err(unanswered(&source, &error)),
         }
     }
 
-    /// As for kubectl, only a file named by the flag has to exist.
     fn files(&self) -> Vec<PathBuf> {
         if let Some(file) = &self.kubeconfig {
             return vec![file.clone()];
         }
-        let candidates: Vec<_> = match env::var_os("KUBECONFIG").filter(|list| !list.is_empty()) {
+        match env::var_os("KUBECONFIG").filter(|list| !list.is_empty()) {
             Some(list) => env::split_paths(&list).collect(),
             None => env::home_dir().map(|home| home.join(".kube/config")).into_iter().collect(),
-        };
-        candidates.into_iter().filter(|file| file.exists()).collect()
+        }
     }
 
     fn context(&self) -> Option<String> {
@@ -119,10 +109,10 @@ impl ClusterFlags {
 
     fn in_cluster(&self) -> Result<Config, Error> {
         if self.context().is_some() || env::var_os("KUBERNETES_SERVICE_HOST").is_none() {
-            return Err(Error::new(
-                "found no kubeconfig; pass --kubeconfig FILE, or point KUBECONFIG at a file that \
-                 exists",
-            ));
+            return Err(Error::new(format!(
+                "found no {}; pass --kubeconfig FILE, or point KUBECONFIG at a file that exists",
+                kubeconfig::title(&self.files()).trim_end()
+            )));
         }
         let mut config = Config::incluster().map_err(|error| {
             Error::new(format!(
@@ -131,41 +121,71 @@ impl ClusterFlags {
             ))
         })?;
         if let Some(file) = self.apiserver_env_file.as_deref().filter(|file| file.exists()) {
-            config.cluster_url = apiserver_env::read(file)
-                .map_err(|why| Error::new(format!("cannot use {}: {why}", file.display())))?;
-        }
-        Ok(config)
-    }
-
-    async fn load(&self, files: &[PathBuf]) -> Result<Config, Error> {
-        let names: Vec<_> = files.iter().map(|file| file.display().to_string()).collect();
-        let unusable = |why| Error::new(format!("kubeconfig {}: {why}", names.join(", ")));
-
-        let mut merged = Kubeconfig::default();
-        for file in files {
-            merged = merged.merge(read(file)?).map_err(|error| unusable(error.to_string()))?;
-        }
-        let options = KubeConfigOptions { context: self.context(), ..Default::default() };
-        let mut clusters = merged.clusters.iter().filter_map(|named| named.cluster.as_ref());
-        let names_a_proxy = clusters.any(|cluster| cluster.proxy_url.is_some());
-        let mut config =
-            Config::from_custom_kubeconfig(merged, &options).await.map_err(|error| {
-                unusable(match error {
-                    KubeconfigError::CurrentContextNotSet => {
-                        "it has no current context; choose one with --context".into()
-                    }
-                    KubeconfigError::LoadContext(name) => {
-                        format!("it has no context named {name:?}; choose another with --context")
-                    }
-                    other => other.to_string(),
-                })
+            config.cluster_url = apiserver_env::read(file).map_err(|why| {
+                Error::new(format!(
+                    "cannot use {}: {why}; mend it, or leave out --apiserver-env-file",
+                    file.display()
+                ))
             })?;
-        // kubectl never sends loopback traffic to the proxy of HTTPS_PROXY.
-        if !names_a_proxy && config.cluster_url.host().is_some_and(is_loopback) {
-            config.proxy_url = None;
         }
         Ok(config)
     }
+}
+
+/// Why the first call failed. `source` says where the address and the credentials came from.
+fn unanswered(source: &str, error: &kube::Error) -> Error {
+    const ANOTHER: &str = "choose another with --kubeconfig or --context";
+    let why = cause(error);
+    Error::new(match error {
+        kube::Error::Api(status) if matches!(status.code, 401 | 403) => {
+            format!(
+                "the cluster refused the credentials of {source}, which may have expired; {RENEW}"
+            )
+        }
+        kube::Error::Api(status) if status.code >= 500 => format!(
+            "the cluster of {source} is unavailable (HTTP {}); try again later, or {ANOTHER}",
+            status.code
+        ),
+        kube::Error::Api(_) | kube::Error::SerdeError(_) | kube::Error::FromUtf8(_) => {
+            format!("the server of {source} is not a Kubernetes apiserver; {ANOTHER}")
+        }
+        _ if why.starts_with("invalid peer certificate") => {
+            let fault = match () {
+                () if why.contains("expired") => "has expired",
+                () if why.contains("for name") => "is for another name",
+                () => "is not signed by the given certificate authority",
+            };
+            format!(
+                "cannot trust the cluster of {source}: its certificate {fault}; get a fresh \
+                 kubeconfig, or {ANOTHER}"
+            )
+        }
+        _ => format!("cannot reach the cluster of {source}: {why}; start it, or {ANOTHER}"),
+    })
+}
+
+/// Left to itself, kube runs an exec plugin three times, with no deadline, on the caller's thread.
+async fn log_in(mut config: Config) -> Result<Client, String> {
+    let explain = |error: kube::Error| kubeconfig::unbuildable(&error);
+    let mut tokens = None;
+    if config.auth_info.exec.is_some() {
+        let (config, (sender, receiver)) = (config.clone(), oneshot::channel());
+        // The runtime would not end before a blocking task of its own.
+        std::thread::spawn(move || drop(sender.send(config.auth_layer())));
+        let Ok(Ok(layer)) = timeout(PLUGIN_DEADLINE, receiver).await else {
+            return Err(format!("its exec plugin gave no token in {PLUGIN_DEADLINE:?}; {RENEW}"));
+        };
+        tokens = layer.map_err(explain)?;
+    }
+    let Some(tokens) = tokens else { return build(config, usize::MAX).map_err(explain) };
+    config.auth_info.exec = None;
+    let client = build(config, usize::MAX).map_err(explain)?;
+    let namespace = client.default_namespace().to_owned();
+    let anonymous = tower::service_fn(move |request: Request<Body>| {
+        let client = client.clone();
+        async move { client.send(request).await.map_err(BoxError::from) }
+    });
+    Ok(Client::new(tokens.layer(anonymous), namespace))
 }
 
 /// A client for a further cluster, with the deadlines of [`ClusterFlags::connect`]. It makes
@@ -195,29 +215,6 @@ pub(crate) fn metadata_only(client: &Client) -> Client {
         async move { client.send(request).await }
     });
     Client::new(service, namespace)
-}
-
-fn is_loopback(host: &str) -> bool {
-    host == "localhost"
-        || host.trim_matches(['[', ']']).parse().is_ok_and(|ip: IpAddr| ip.is_loopback())
-}
-
-fn read(file: &Path) -> Result<Kubeconfig, Error> {
-    let unusable = |why| Error::new(format!("cannot read kubeconfig {}: {why}", file.display()));
-    if file.metadata().is_ok_and(|metadata| metadata.len() > MAX_KUBECONFIG_MIB << 20) {
-        return Err(unusable(format!("it is larger than {MAX_KUBECONFIG_MIB} MiB")));
-    }
-    Kubeconfig::read_from(file).map_err(|error| {
-        unusable(match error {
-            KubeconfigError::ReadConfig(error, _) => error.to_string(),
-            // The parser's own message quotes the file, credentials included.
-            KubeconfigError::Parse(error) => match error.location() {
-                Some(at) => format!("line {} is not valid in a kubeconfig", at.line()),
-                None => "it is not a valid kubeconfig".into(),
-            },
-            other => other.to_string(),
-        })
-    })
 }
 
 fn is_watch(request: &Request<Body>) -> bool {

@@ -80,7 +80,10 @@ impl Settings {
             Ok(_) => "it is larger than 1 MiB".into(),
             Err(error) => error.to_string(),
         };
-        Err(Error::new(format!("cannot read --ca-certs {}: {why}", path.display())))
+        Err(Error::new(format!(
+            "cannot read --ca-certs {}: {why}; pass a PEM file of certificates",
+            path.display()
+        )))
     }
 }
 

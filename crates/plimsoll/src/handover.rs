@@ -2,8 +2,9 @@
 
 use std::process::ExitCode;
 
-use anyhow::Result;
-use plimsoll_kube::{ClusterFlags, handover, manager::parse_namespace};
+use anyhow::{Result, bail};
+use kube::Client;
+use plimsoll_kube::{ClusterFlags, Error, Operator, handover, manager::parse_namespace};
 
 use crate::{controllers::SomeControllers, output};
 
@@ -35,10 +36,11 @@ impl Release {
         how.namespace = self.namespace.filter(|name| !name.is_empty());
         (how.dry_run, how.force) = (self.dry_run, self.force);
         let mut report = Report::new(if self.dry_run { " (dry run)" } else { "" });
-        for operator in self.controllers.operators()? {
-            handover::release(&client, &operator, &how, &mut |line| report.add(&line)).await?;
+        let operators = self.controllers.operators()?;
+        for operator in &operators {
+            handover::release(&client, operator, &how, &mut |line| report.add(&line)).await?;
         }
-        report.end("nothing to release")
+        report.end(&client, &operators, "nothing to release").await
     }
 }
 
@@ -55,10 +57,11 @@ impl Migrate {
     pub(crate) async fn execute(self) -> Result<ExitCode> {
         let client = self.cluster.connect().await?;
         let mut report = Report::new("");
-        for operator in self.controllers.operators()? {
-            handover::migrate(&client, &operator, &mut |line| report.add(&line)).await?;
+        let operators = self.controllers.operators()?;
+        for operator in &operators {
+            handover::migrate(&client, operator, &mut |line| report.add(&line)).await?;
         }
-        report.end("nothing to migrate")
+        report.end(&client, &operators, "nothing to migrate").await
     }
 }
 
@@ -79,10 +82,31 @@ impl Report {
         let _ = output::print(&format!("{}{}\n", output::printable(line), self.suffix));
     }
 
-    fn end(self, otherwise: &str) -> Result<ExitCode> {
+    async fn end(
+        self,
+        client: &Client,
+        operators: &[Operator],
+        otherwise: &str,
+    ) -> Result<ExitCode> {
         if self.is_empty {
+            require_any(client, operators).await?;
             output::print(&format!("{otherwise}\n"))?;
         }
         Ok(ExitCode::SUCCESS)
     }
+}
+
+/// To find nothing in the wrong cluster must not pass for success.
+async fn require_any(client: &Client, operators: &[Operator]) -> Result<()> {
+    let mut absent = Vec::new();
+    for operator in operators.iter().filter(|operator| !operator.crds.is_empty()) {
+        if handover::is_installed(client, operator).await? {
+            return Ok(());
+        }
+        absent.push(operator.name.as_str());
+    }
+    if !absent.is_empty() {
+        bail!(Error::not_served(format!("any kind of {}", absent.join(" or ")), absent.join(",")));
+    }
+    Ok(())
 }

@@ -2,9 +2,9 @@
 
 use jiff::Timestamp;
 
-use super::Memory;
 use super::causes::{self, Cause};
 use super::findings::{self, Finding};
+use super::{Memory, Rules};
 use crate::condition::{
     self, Condition, DEGRADED, DELETING, PAUSED, PROGRESSING, READY, RETRYING, Truth,
 };
@@ -35,9 +35,9 @@ impl Answer {
         Some(Self::saying(status, &causes.first()?.reason, causes::message(causes)))
     }
 
-    /// True if there is a cause, and otherwise False for the reason `none`.
-    fn alarm(causes: &[Cause], none: &str) -> Self {
-        Self::because(Truth::True, causes).unwrap_or_else(|| Self::plain(Truth::False, none))
+    /// True if there is a cause, and otherwise False for `reason`.
+    fn alarm(causes: &[Cause], reason: &str) -> Self {
+        Self::because(Truth::True, causes).unwrap_or_else(|| Self::plain(Truth::False, reason))
     }
 
     pub(super) fn stamp(
@@ -67,6 +67,7 @@ impl Answer {
 }
 
 pub(super) struct Judge<'a> {
+    pub rules: &'a Rules,
     pub previous: &'a [Condition],
     pub pass: &'a Pass,
     pub findings: &'a [Finding<'a>],
@@ -222,7 +223,9 @@ impl Judge<'_> {
         causes.extend(
             self.waits().filter_map(|it| self.memory.waits.overdue(it, &reported, self.now)),
         );
-        Answer::alarm(&causes, "NotDegraded")
+        Answer::because(Truth::True, &causes).unwrap_or_else(|| {
+            Answer::saying(Truth::False, "NotDegraded", self.rules.remark.clone())
+        })
     }
 
     fn part(&self, kind: &str, finding: &Finding<'_>) -> Answer {

@@ -12,9 +12,9 @@ mod window;
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 
-use crate::condition::{self, Condition, PAUSED, SUMMARIES, Truth};
+use crate::condition::{self, Condition, PAUSED, SUMMARIES, Truth, USUAL_WINDOW, WINDOW_REMARK};
 use crate::{Intent, Part, Pass};
 use findings::Finding;
 use judge::{Answer, Judge};
@@ -29,6 +29,8 @@ pub struct Rules {
     sections: Vec<Section>,
     window: Duration,
     resync: Duration,
+    /// The message of `Degraded=False`.
+    remark: String,
 }
 
 impl Rules {
@@ -38,8 +40,11 @@ impl Rules {
     pub fn new(parts: &[Part], window: Duration, resync: Duration) -> Self {
         let sections = parts.iter().filter_map(|part| Section::of(*part, window, resync));
         let sections: Vec<_> = sections.collect();
+        let is_unusual = window != USUAL_WINDOW;
         let window = if sections.is_empty() { window } else { window.saturating_add(window / 4) };
-        Self { parts: parts.to_vec(), sections, window, resync }
+        let stated = SignedDuration::try_from(window).ok().filter(|_| is_unusual);
+        let remark = stated.map(|it| format!("{WINDOW_REMARK}{it:#}")).unwrap_or_default();
+        Self { parts: parts.to_vec(), sections, window, resync, remark }
     }
 
     /// How long a transient failure stays out of `Degraded`.
@@ -118,7 +123,7 @@ pub fn decide(
     memory.windows.advance(rules, &findings, now);
     memory.waits.advance(&findings, now);
 
-    let judge = Judge { previous, pass, findings: &findings, memory: &memory, now };
+    let judge = Judge { rules, previous, pass, findings: &findings, memory: &memory, now };
     let ours = judge.answers().into_iter().map(|(kind, answer)| stamp(kind, answer));
     let mut conditions: Vec<Condition> = ours.collect();
     let complete = judge.is_complete();

@@ -16,7 +16,8 @@ pub(super) struct Section {
 
 impl Section {
     pub(super) fn of(part: Part, window: Duration, resync: Duration) -> Option<Self> {
-        Some(Self { prefix: part.section?, rules: Rules::new(&[alone(part)], window, resync) })
+        let rules = Rules { remark: String::new(), ..Rules::new(&[alone(part)], window, resync) };
+        Some(Self { prefix: part.section?, rules })
     }
 
     pub(super) fn owns(&self, kind: &str) -> bool {

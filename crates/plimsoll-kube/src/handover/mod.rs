@@ -13,6 +13,11 @@ pub use release::{Release, release};
 
 const PAGE: u32 = 500;
 
+/// Whether the cluster defines any of `operator`'s kinds.
+pub async fn is_installed(client: &Client, operator: &Operator) -> Result<bool, Error> {
+    Ok(!Installed::all(client, operator).await?.is_empty())
+}
+
 /// One of an operator's kinds as the cluster defines it now, which may be the predecessor's way.
 struct Installed {
     crd: CustomResourceDefinition,
@@ -92,5 +97,5 @@ async fn targets(
 }
 
 fn cannot(what: String) -> impl FnOnce(kube::Error) -> Error {
-    move |error| Error::new(format!("cannot {what}: {}", Error::from(error)))
+    move |error| Error::cannot(what, &error)
 }

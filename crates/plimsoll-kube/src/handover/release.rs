@@ -138,16 +138,17 @@ impl<R: FnMut(String)> Job<'_, R> {
         change: impl Fn(&Value) -> Result<Option<Change>, &'static str>,
     ) {
         let mut tries = 1..;
-        let why = loop {
+        let what = format!("release {}", target.title);
+        let failure = loop {
             let object = match read(target, section).await {
                 Ok(Some(object)) => object,
                 Ok(None) => return,
-                Err(error) => break Error::from(error).to_string(),
+                Err(error) => break Error::cannot(&what, &error),
             };
             let Change { members, description } = match change(&object) {
                 Ok(Some(change)) => change,
                 Ok(None) => return,
-                Err(why) => break why.into(),
+                Err(why) => break Error::new(format!("cannot {what}: {why}")),
             };
             let written = match self.how.dry_run {
                 true => Ok(()),
@@ -156,10 +157,10 @@ impl<R: FnMut(String)> Job<'_, R> {
             match written {
                 Ok(()) => return (self.report)(format!("{}: {description}", target.title)),
                 Err(kube::Error::Api(it)) if it.is_conflict() && tries.next() < Some(TRIES) => {}
-                Err(error) => break Error::from(error).to_string(),
+                Err(error) => break Error::cannot(&what, &error),
             }
         };
-        self.failed(Error::new(format!("cannot release {}: {why}", target.title)))
+        self.failed(failure)
     }
 }
 

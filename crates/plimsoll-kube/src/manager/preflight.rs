@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, time::Duration};
 use kube::Client;
 use tokio::time::sleep;
 
-use crate::{Error, Operator, error::cause};
+use crate::{Error, Operator};
 
 /// A CRD that was applied a moment ago takes a little while to be served.
 const PAUSES: [Duration; 8] = [Duration::from_millis(250); 8];
@@ -13,19 +13,13 @@ const PAUSES: [Duration; 8] = [Duration::from_millis(250); 8];
 pub(super) async fn require_crds(client: &Client, operator: &Operator) -> Result<(), Error> {
     let mut pauses = PAUSES.into_iter();
     loop {
-        let missing = missing_kinds(client, operator).await.map_err(|error| {
-            Error::new(format!("cannot ask the cluster what it serves: {}", cause(&error)))
-        })?;
+        let missing = missing_kinds(client, operator).await;
+        let missing = missing.map_err(|it| Error::cannot("ask the cluster what it serves", &it))?;
         if missing.is_empty() {
             return Ok(());
         }
         let Some(pause) = pauses.next() else {
-            return Err(Error::new(format!(
-                "the cluster does not serve {}; apply the output of `plimsoll manifests \
-                 --controllers {}`",
-                missing.join(", "),
-                operator.name
-            )));
+            return Err(Error::not_served(missing.join(", "), &operator.name));
         };
         sleep(pause).await;
     }

@@ -222,9 +222,9 @@ impl Resource<OpenStack> for ServerPort<'_> {
             (Some(port), _) => return Ok(port.tidy(&self.tags)),
             (None, Some(wired)) => wired.require()?,
             (None, None) => {
-                let message = format!("port {name} no longer exists");
+                let (reason, message) = ("PortDeleted", format!("port {name} no longer exists"));
                 let class = if recorded.is_some() { Failure::lost } else { Failure::permanent };
-                return Err(class("PortDeleted", message));
+                return Err(class(reason, message));
             }
         };
         let fixed_ips = spec.fixed_ips.iter().zip(wired.subnets).filter_map(|(fixed, subnet)| {

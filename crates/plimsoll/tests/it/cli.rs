@@ -39,8 +39,8 @@ async fn a_missing_or_wrong_cluster_is_explained_in_a_line() {
     for line in ["status".into(), format!("run --controllers=openstack {NO_SERVERS}")] {
         let command = || plimsoll(&line);
         let errors = [
-            fails(&mut command(), "found no kubeconfig; pass --kubeconfig").await,
-            fails(command().env("KUBECONFIG", &closed), "cannot reach the cluster at").await,
+            fails(&mut command(), "found no kubeconfig").await,
+            fails(command().env("KUBECONFIG", &closed), "cannot reach the cluster").await,
             fails(
                 command().env("KUBECONFIG", &closed).env("KUBECONTEXT", "b"),
                 "no context named \"b\"",

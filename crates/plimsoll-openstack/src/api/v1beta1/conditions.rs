@@ -10,8 +10,8 @@ pub(super) fn modernise(conditions: &mut [Value]) {
         condition.entry("message").or_insert_with(|| json!(""));
         if !condition.get("reason").and_then(Value::as_str).is_some_and(is_word) {
             let holds = condition.get("status").is_some_and(|status| status == "True");
-            condition
-                .insert("reason".into(), json!(if holds { READY } else { "NoReasonReported" }));
+            let reason = if holds { READY } else { "NoReasonReported" };
+            condition.insert("reason".into(), json!(reason));
         }
     }
 }
