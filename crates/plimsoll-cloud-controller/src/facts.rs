@@ -131,7 +131,7 @@ impl Platform {
 }
 
 fn unknown_platform(message: String) -> Failure {
-    Failure::permanent("UnknownPlatform", message)
+    Failure::permanent("UnsupportedPlatform", message)
 }
 
 /// One of the Azure clouds that Microsoft runs.

@@ -9,7 +9,7 @@ use jiff::{SignedDuration, Timestamp};
 
 use crate::condition::{
     Condition, DEGRADED, DELETING, PAUSED, PROGRESSING, READY, RETRYING, SUMMARIES, Truth, find,
-    is_true,
+    is_true, stated_window,
 };
 
 /// One stored version of an object.

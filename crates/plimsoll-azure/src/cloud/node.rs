@@ -131,7 +131,7 @@ impl<'a> Node<'a> {
     fn create(&self) -> Result<Move<Request>, Failure> {
         let Some(body) = &self.body else {
             let message = format!("{} does not exist", self.place());
-            return Err(Failure::permanent("NotFound", message).again_in(RECHECK));
+            return Err(Failure::permanent("DependencyFailed", message).again_in(RECHECK));
         };
         let mut body = body()?;
         if let (Some(tags), Some(fields)) = (&self.tags, body.as_object_mut()) {

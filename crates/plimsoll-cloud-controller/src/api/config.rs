@@ -79,7 +79,7 @@ impl Infrastructure {
     pub(crate) fn facts(&self) -> Result<Option<Facts>, Failure> {
         let Some(status) = &self.status.platform_status else {
             let message = "Infrastructure cluster has no status.platformStatus";
-            return Err(Failure::permanent("UnknownPlatform", message));
+            return Err(Failure::permanent("UnsupportedPlatform", message));
         };
         Ok(Platform::parse(&status.r#type, &status.azure.cloud_name)?.map(|platform| Facts {
             infrastructure_name: self.status.infrastructure_name.clone(),

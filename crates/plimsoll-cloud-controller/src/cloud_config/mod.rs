@@ -44,13 +44,13 @@ pub(crate) fn synced_data(
         None => {
             let keys: Vec<_> = source.keys().collect();
             let message = format!("the key {named_key:?} is missing; the keys are {keys:?}");
-            return Err(Failure::permanent("CloudConfigKeyMissing", message));
+            return Err(Failure::permanent("CloudConfigMissing", message));
         }
     };
     let config = transform(&config, facts)?;
     if facts.platform == Platform::AzureStackHub && !source.contains_key(ENDPOINTS) {
         let message = format!("the key {ENDPOINTS:?} is missing, which Azure Stack Hub needs");
-        return Err(Failure::permanent("CloudConfigKeyMissing", message));
+        return Err(Failure::permanent("CloudConfigMissing", message));
     }
     source.insert(KEY.into(), config);
     Ok(source)

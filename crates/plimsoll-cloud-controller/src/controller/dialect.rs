@@ -104,9 +104,8 @@ pub(super) fn write(status: &mut Status, verdict: &[Condition]) {
     }
     if let Some(degraded) = find(verdict, DEGRADED) {
         let healthy = degraded.status != Truth::True;
-        let (reason, message) =
-            if healthy { (AS_EXPECTED, "") } else { (&*degraded.reason, &*degraded.message) };
-        new.push(answer(&old, UPGRADEABLE.into(), healthy, reason, message, degraded));
+        let reason = if healthy { AS_EXPECTED } else { &degraded.reason };
+        new.push(answer(&old, UPGRADEABLE.into(), healthy, reason, &degraded.message, degraded));
     }
     let others: Vec<_> = old
         .into_iter()

@@ -80,7 +80,7 @@ fn feature_gates(
     let gates = objects.feature_gate.get(inputs, &cluster())?;
     gates.and_then(|gates| gates.enabled_in(release)).ok_or_else(|| {
         let message = format!("FeatureGate cluster does not list the gates of release {release:?}");
-        Failure::transient("FeatureGatesMissing", message)
+        Failure::transient("InputMissing", message)
     })
 }
 

@@ -53,7 +53,7 @@ impl Images {
         match value.as_str() {
             Some(image) if is_reference(image) => Ok(image),
             _ if value.is_null() || value == "" => {
-                Err(Failure::permanent("MissingImage", format!("no image is given for {key}")))
+                Err(Failure::permanent("InvalidImages", format!("no image is given for {key}")))
             }
             _ => Err(invalid(format!("{key} is {value}, which is not the name of an image"))),
         }

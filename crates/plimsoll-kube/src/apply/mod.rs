@@ -197,7 +197,7 @@ impl Applier {
                 // While a finalizer holds the old one, this is refused again.
                 let created = cache.apply(&id.key, &wanted).await.map_err(|it| match it {
                     Refusal::Immutable(_) => {
-                        Failure::transient("Terminating", "the old one has not gone")
+                        Failure::transient("WaitingForDeletion", "the old one has not gone")
                     }
                     Refusal::Other(failure) => failure,
                 })?;

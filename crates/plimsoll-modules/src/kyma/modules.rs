@@ -281,7 +281,7 @@ impl Modules<'_> {
         let differs = |key| label_of(&written.metadata, key) != label_of(&wanted.metadata, key);
         if [label::KYMA_NAME, label::MODULE_NAME].into_iter().any(differs) {
             let message = format!("the Manifest {name} belongs to another Kyma or module");
-            return Err(Failure::permanent("NameTaken", message).again_in(Duration::from_mins(1)));
+            return Err(Failure::permanent("NotOurs", message).again_in(Duration::from_mins(1)));
         }
         Ok(written)
     }

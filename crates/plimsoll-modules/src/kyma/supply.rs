@@ -85,7 +85,7 @@ impl Supply<'_> {
         secret: Option<Arc<Secret>>,
     ) -> Result<(), Failure> {
         let missing =
-            || Failure::permanent("PullSecretMissing", format!("Secret {key} does not exist"));
+            || Failure::permanent("SecretMissing", format!("Secret {key} does not exist"));
         let secret = secret.ok_or_else(missing)?;
         self.remote.apply(LIFECYCLE_MANAGER, self.copy(secret.as_ref())).await.map(drop)
     }

@@ -89,7 +89,7 @@ impl Job<'_> {
         };
         if live.metadata.deletion_timestamp.is_some() {
             let message = format!("{id} is being deleted, and will then be made again");
-            cx.pass.report(OBJECTS, Wait::polled("Terminating", message));
+            cx.pass.report(OBJECTS, Wait::polled("WaitingForDeletion", message));
             return None;
         }
         if self.controller.sharing.is_kept_by_another(self, id, live) {

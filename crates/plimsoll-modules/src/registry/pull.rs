@@ -160,7 +160,7 @@ impl Repository {
             return self.mismatch();
         }
         let message = format!("the download from {} broke off: {}", self.host, innermost(error));
-        Failure::transient("DownloadInterrupted", message)
+        Failure::transient("RegistryUnavailable", message)
     }
 
     fn unavailable(&self, cause: &str) -> Failure {

@@ -90,7 +90,7 @@ async fn probe(client: &Client) -> Result<(), Failure> {
 }
 
 pub(super) fn refused() -> Failure {
-    unusable("CredentialsRefused", "the cluster refuses the credentials in its kubeconfig")
+    unusable("AuthenticationFailed", "the cluster refuses the credentials in its kubeconfig")
 }
 
 pub(super) fn unreachable(cause: &str) -> Failure {

@@ -80,7 +80,7 @@ impl Identities {
             if !selector.matches(found.labels()) {
                 let problem =
                     format!("has a namespaceSelector that leaves out namespace {namespace}");
-                return Err(fault("NamespaceNotAllowed", &problem));
+                return Err(fault("NamespaceNotAllowedByIdentity", &problem));
             }
         }
         let secret = &identity.spec.secret_ref;

@@ -170,7 +170,7 @@ impl<K: Kind> OwnedServer<'_, K> {
             || format!("OpenStackServer {} exists, and belongs to something else", self.key);
         self.is_ours(&server)
             .then_some(server)
-            .ok_or_else(|| Failure::permanent("NameTaken", message()))
+            .ok_or_else(|| Failure::permanent("NotOurs", message()))
     }
 
     pub(super) fn get(&self) -> Result<Option<Arc<OpenStackServer>>, Failure> {

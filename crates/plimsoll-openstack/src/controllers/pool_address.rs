@@ -108,7 +108,7 @@ async fn claimed_address(
     };
     if !is_claim_of(server, &claim) {
         let message = format!("IPAddressClaim {key} exists, and belongs to something else");
-        return Err(Failure::permanent("NameTaken", message).into());
+        return Err(Failure::permanent("NotOurs", message).into());
     }
     let addresses = shared.addresses.installed(inputs).await?;
     match addresses.get(inputs, &Key::beside(claim.meta(), &claim.status.address_ref.name))? {

@@ -133,7 +133,7 @@ async fn login(access: &Access, spec: &AzureMachineSpec) -> Result<Login, Failur
             let found = access.cloud.reader.look_for(&id).await?.ok_or_else(|| {
                 let message =
                     format!("{} does not exist in resource group {}", id.label(), id.group_name());
-                Failure::permanent("NotFound", message).again_in(RECHECK)
+                Failure::permanent("DependencyFailed", message).again_in(RECHECK)
             })?;
             Ok(Login::Managed(Some(found.text("/properties/clientId").into())))
         }

@@ -60,7 +60,7 @@ pub(super) async fn plan_creation(
     let secret = shared.secrets.get_once(&cx.inputs, &key).await?;
     let bootstrap_data = secret.as_ref().and_then(|it| it.get("value")).ok_or_else(|| {
         Failure::permanent(
-            "BootstrapDataMissing",
+            "InvalidBootstrapData",
             format!("Secret {key} does not exist, or has no key value"),
         )
     })?;

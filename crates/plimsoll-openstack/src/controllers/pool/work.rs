@@ -147,10 +147,8 @@ impl Work<'_> {
         let pool = &address.spec.pool_ref;
         if !pool.is_ours() || pool.name != self.pool.name_any() {
             let message = format!("IPAddress {} exists, and is another pool's", address.name_any());
-            cx.pass.report(
-                POOL,
-                Failure::permanent("NameTaken", message).with_impact(Impact::Serving),
-            );
+            cx.pass
+                .report(POOL, Failure::permanent("NotOurs", message).with_impact(Impact::Serving));
         } else if address.meta().deletion_timestamp.is_some() {
             let message = format!("waiting for an earlier IPAddress {} to go", address.name_any());
             cx.pass.report(POOL, Wait::watched("Deleting", message).with_impact(Impact::Serving));
@@ -234,7 +232,7 @@ impl Work<'_> {
             if let Some(port) = it.port_id.as_ref().filter(|_| unwanted) {
                 let message =
                     format!("floating IP {} is still attached to port {port}", it.address);
-                cx.pass.report(POOL, Wait::polled("FloatingIPInUse", message));
+                cx.pass.report(POOL, Wait::polled("InUse", message));
                 continue;
             }
             if is_free && is_marked && keeps_none && it.port_id.is_none() {

@@ -139,9 +139,9 @@ async fn a_brought_network_that_is_missing_or_forbidden_shows_at_once_and_is_nev
         );
         assert!(seen.is("Degraded", Truth::True));
     };
-    broken("NotFound", "virtual network theirs in resource group net does not exist").await;
+    broken("DependencyFailed", "virtual network theirs in resource group net does not exist").await;
     bring_their_network(&world, &["cp"]).await;
-    broken("NotFound", "subnet nodes of virtual network theirs").await;
+    broken("DependencyFailed", "subnet nodes of virtual network theirs").await;
     let subnet = json!({"properties": {"addressPrefix": "10.7.0.0/16"}});
     world.cloud.bring(&format!("{vnet}/subnets/nodes"), subnet).await;
     cluster.ready().await;
@@ -151,7 +151,7 @@ async fn a_brought_network_that_is_missing_or_forbidden_shows_at_once_and_is_nev
     world.simulator().allow(&vnet);
     cluster.ready().await;
     world.simulator().delete(&vnet).unwrap();
-    broken("NotFound", "virtual network theirs in resource group net does not exist").await;
+    broken("DependencyFailed", "virtual network theirs in resource group net does not exist").await;
 
     assert!(!world.cloud.writes().iter().any(|it| it.path.contains("/resourceGroups/net")));
     for version in cluster.history().await {

@@ -156,8 +156,9 @@ async fn p_14_a_mistyped_subnet_of_the_users_can_be_corrected() {
     let world = World::start().await;
     bring_their_network(&world, &["cp", "workers"]).await;
     let cluster = world.cluster("demo", in_their_network()).await;
-    let stuck =
-        |it: &Version| it.reason("Degraded") == "NotFound" && it.is("Progressing", Truth::False);
+    let stuck = |it: &Version| {
+        it.reason("Degraded") == "DependencyFailed" && it.is("Progressing", Truth::False)
+    };
     cluster.until("stuck", stuck).await;
     change(&cluster, |spec| {
         spec["networkSpec"]["subnets"][1] = json!({"name": "workers", "role": "node"})

@@ -39,7 +39,10 @@ pub(super) async fn an_identity_serves_only_the_namespaces_that_it_selects(build
         "namespaceSelector": {"matchExpressions": [{"key": "team", "operator": "In", "values": ["a"]}]},
     });
     let identity = identity(&world, spec).await.unwrap();
-    assert_eq!(says("leaves out namespace").await.reason(DEGRADED), "NamespaceNotAllowed");
+    assert_eq!(
+        says("leaves out namespace").await.reason(DEGRADED),
+        "NamespaceNotAllowedByIdentity"
+    );
     assert_eq!(world.operator.cloud_calls().await, 0);
 
     label(&world, Some("a")).await;

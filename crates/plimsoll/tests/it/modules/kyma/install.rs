@@ -99,7 +99,7 @@ async fn a_module_without_a_default_cr_from_a_private_registry_gets_its_images_a
     site.synced("v1", "Secret", "pull").until("rotated", |it| it.at("data.key") == "Yg==").await;
     secret.delete().await;
     let kyma = saying(&site.twin, "Error", "/pull does not exist").await;
-    assert_eq!(kyma.reason("SKRImagePullSecretSync"), "PullSecretMissing");
+    assert_eq!(kyma.reason("SKRImagePullSecretSync"), "SecretMissing");
 }
 
 #[tokio::test]
