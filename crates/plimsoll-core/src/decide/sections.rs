@@ -16,8 +16,9 @@ pub(super) struct Section {
 
 impl Section {
     pub(super) fn of(part: Part, window: Duration, resync: Duration) -> Option<Self> {
+        let prefix = part.section?;
         let rules = Rules { remark: String::new(), ..Rules::new(&[alone(part)], window, resync) };
-        Some(Self { prefix: part.section?, rules })
+        Some(Self { prefix, rules })
     }
 
     pub(super) fn owns(&self, kind: &str) -> bool {
