@@ -66,6 +66,8 @@ mod foreign;
 #[doc(hidden)]
 pub mod handover;
 #[doc(hidden)]
+pub mod kubeconfig;
+#[doc(hidden)]
 pub mod manager;
 #[doc(hidden)]
 pub mod manifests;

@@ -8,7 +8,6 @@ mod connection;
 mod discovery;
 mod health;
 mod id;
-mod kubeconfig;
 mod remote;
 mod target;
 #[cfg(test)]
@@ -28,7 +27,7 @@ use parking_lot::Mutex;
 use plimsoll_core::{Failure, Impact};
 use plimsoll_kube::manager::parse_namespace;
 use plimsoll_kube::{
-    Cache, Contents, Error, Inputs, Key, Runtime, Scope, cause, client_for, fingerprint,
+    Cache, Contents, Error, Inputs, Key, Runtime, Scope, cause, client_for, fingerprint, kubeconfig,
 };
 use serde_json::json;
 

@@ -12,7 +12,7 @@ use secrecy::ExposeSecret;
 const LIMIT_KIB: usize = 256;
 
 /// The client settings of its current context. An error quotes none of its content.
-pub(super) fn read(bytes: &[u8]) -> Result<Config, String> {
+pub fn read(bytes: &[u8]) -> Result<Config, String> {
     if bytes.len() > LIMIT_KIB << 10 {
         return Err(format!("it is larger than {LIMIT_KIB} KiB"));
     }
