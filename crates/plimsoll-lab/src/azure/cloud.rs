@@ -8,7 +8,7 @@ use super::access::Access;
 use super::entra::{self, Directory};
 use super::id::{Id, SUBSCRIPTIONS, Target, last_segment};
 use super::json::Json;
-use super::kinds::{GROUP, Place, ROLE_ASSIGNMENT, VM};
+use super::kinds::{GROUP, INSTANCE, Place, ROLE_ASSIGNMENT, SCALE_SET, VM};
 use super::operations::{self, Operation};
 use super::skus::Catalog;
 use super::store::{Resource, Store};
@@ -27,6 +27,8 @@ pub(super) struct Cloud {
     pub operations: HashMap<String, Operation>,
     /// The keys of NICs that a refused VM still holds.
     pub reserved: HashSet<String>,
+    /// How many instances each scale set has ever had, by its `order`.
+    pub instances_made: HashMap<u64, u64>,
     /// Tags that a policy puts on whatever is written.
     pub policy_tags: BTreeMap<String, String>,
     agenda: Agenda<Self>,
@@ -49,6 +51,7 @@ impl Cloud {
             store: Store::default(),
             operations: HashMap::new(),
             reserved: HashSet::new(),
+            instances_made: HashMap::new(),
             policy_tags: BTreeMap::new(),
             agenda: Agenda::new(),
         }
@@ -79,7 +82,7 @@ impl Cloud {
                 let action = last_segment(&type_name).to_lowercase();
                 match (method, action.as_str()) {
                     ("POST", _) if scope.is(VM) => compute::act(self, request, &scope, &action),
-                    ("GET", "instanceview") if scope.is(VM) => {
+                    ("GET", "instanceview") if scope.is_machine() => {
                         Ok(Reply::new(200, compute::instance_view(self, self.find(&scope)?)))
                     }
                     ("GET", _) => listing::list(self, request, &scope, &type_name),
@@ -126,7 +129,10 @@ impl Cloud {
             ROLE_ASSIGNMENT => {
                 refuse!(404, RoleAssignmentNotFound, "The role assignment '{name}' is not found.")
             }
-            _ if id.kind.place != Place::Apart => {
+            INSTANCE if name.parse::<u64>().is_err() => {
+                refuse!(400, InvalidParameter, "A scale set's instanceId must be a number.")
+            }
+            _ if id.kind.place != Place::Apart || (id.root().is(SCALE_SET) && !id.is_root()) => {
                 refuse!(404, NotFound, "Resource {} not found.", id.text)
             }
             _ => refuse!(

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::kinds::{self, GROUP, Kind};
+use super::kinds::{self, GROUP, INSTANCE, Kind, VM};
 
 pub(super) const SUBSCRIPTIONS: &str = "Microsoft.Resources/subscriptions";
 
@@ -81,6 +81,11 @@ impl Id {
 
     pub(super) fn is(&self, type_name: &str) -> bool {
         self.type_name == type_name
+    }
+
+    /// Whether it is a VM, by itself or in a Uniform scale set.
+    pub(super) fn is_machine(&self) -> bool {
+        self.is(VM) || self.is(INSTANCE)
     }
 
     /// Itself, then all that holds it.

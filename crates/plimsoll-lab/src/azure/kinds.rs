@@ -3,6 +3,7 @@
 use serde_json::Value;
 
 use super::cloud::Cloud;
+use super::compute::{instances, scale_sets};
 use super::json::Json;
 use super::store::Resource;
 use super::wire::Result;
@@ -31,6 +32,8 @@ pub(super) const DNS_ZONE: &str = "Microsoft.Network/privateDnsZones";
 pub(super) const DNS_LINK: &str = "Microsoft.Network/privateDnsZones/virtualNetworkLinks";
 pub(super) const VM: &str = "Microsoft.Compute/virtualMachines";
 pub(super) const EXTENSION: &str = "Microsoft.Compute/virtualMachines/extensions";
+pub(super) const SCALE_SET: &str = "Microsoft.Compute/virtualMachineScaleSets";
+pub(super) const INSTANCE: &str = "Microsoft.Compute/virtualMachineScaleSets/virtualMachines";
 pub(super) const DISK: &str = "Microsoft.Compute/disks";
 pub(super) const AVAILABILITY_SET: &str = "Microsoft.Compute/availabilitySets";
 pub(super) const IDENTITY: &str = "Microsoft.ManagedIdentity/userAssignedIdentities";
@@ -275,7 +278,32 @@ pub(super) static KINDS: &[Kind] = &[
             "createOption": "FromImage", "caching": "ReadWrite", "deleteOption": "Detach"}}}}"#,
         prepare: compute::machine,
         show: compute::show_extensions,
-        removed: roles::forget_principal,
+        removed: |cloud, gone| {
+            roles::forget_principal(cloud, gone);
+            instances::removed(cloud, gone);
+        },
+        ..OTHER
+    },
+    Kind {
+        name: SCALE_SET,
+        style: Style::Compute,
+        defaults: r#"{"sku": {"tier": "Standard"}}"#,
+        prepare: scale_sets::prepare,
+        removed: scale_sets::removed,
+        ..OTHER
+    },
+    Kind {
+        name: INSTANCE,
+        style: Style::Compute,
+        prepare: instances::prepare,
+        show: instances::show,
+        removed: instances::removed,
+        ..OTHER
+    },
+    Kind {
+        name: "Microsoft.Compute/virtualMachineScaleSets/extensions",
+        style: Style::Compute,
+        defaults: r#"{"properties": {"autoUpgradeMinorVersion": false, "settings": {}}}"#,
         ..OTHER
     },
     Kind {

@@ -10,7 +10,7 @@ use serde_json::Value;
 use super::access::Right;
 use super::assertion::Trusted;
 use super::id::Id;
-use super::kinds::{Place, VM};
+use super::kinds::Place;
 use super::skus::Size;
 use super::wire::{Fate, Refusal, Request};
 use super::{Credentials, SUBSCRIPTION, Simulator, compute, operations, view};
@@ -81,7 +81,7 @@ impl Simulator {
     /// Puts a VM in a power state such as `running`, `stopped` or `deallocated`.
     pub fn set_power(&self, id: &str, power: &'static str) -> Result<()> {
         let id = self.existing(id)?;
-        ensure!(id.is(VM), "{} is not a VM", id.text);
+        ensure!(id.is_machine(), "{} is not a VM", id.text);
         self.shared.cloud().store.update(&id.key, |machine| machine.power = power);
         Ok(())
     }

@@ -8,7 +8,7 @@ use super::json::Json;
 use super::kinds::{
     AVAILABILITY_SET, BASTION_IP, DISK, DNS_LINK, ENDPOINT, FRONTEND, LB_RULE, NAT_GATEWAY,
     NAT_POOL, NAT_RULE, NIC, NIC_IP, NSG, OUTBOUND_RULE, PEERING, POOL, PROBE, PUBLIC_IP,
-    ROUTE_TABLE, SUBNET, VM, VNET,
+    ROUTE_TABLE, SCALE_SET, SUBNET, VM, VNET,
 };
 use super::store::{Resource, SUCCEEDED};
 use super::wire::{Refusal, Result, refuse};
@@ -72,6 +72,8 @@ static LINKS: &[Link] = {
         link(VM, "availabilitySet", AVAILABILITY_SET, Many("virtualMachines")),
         link(VM, "storageProfile.osDisk.managedDisk", DISK, None),
         link(VM, "storageProfile.dataDisks.managedDisk", DISK, None),
+        link(SCALE_SET, "virtualMachineProfile.networkProfile.networkInterfaceConfigurations.properties.ipConfigurations.properties.subnet", SUBNET, None),
+        link(SCALE_SET, "virtualMachineProfile.networkProfile.networkInterfaceConfigurations.properties.ipConfigurations.properties.loadBalancerBackendAddressPools", POOL, None),
         Link { grip: LetsGo, ..link(NIC_IP, "loadBalancerBackendAddressPools", POOL, Many("backendIPConfigurations")) },
         Link { grip: LetsGo, ..link(NIC_IP, "loadBalancerInboundNatRules", NAT_RULE, One("backendIPConfiguration")) },
         Link { grip: Dangles, ..link(PEERING, "remoteVirtualNetwork", VNET, None) },

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::cloud::Cloud;
 use super::id::{Id, SUBSCRIPTIONS, last_segment};
 use super::json::Json;
-use super::kinds::{GROUP, ROLE_ASSIGNMENT, VM};
+use super::kinds::{GROUP, INSTANCE, ROLE_ASSIGNMENT, VM};
 use super::store::Resource;
 use super::wire::{Reply, Request, Result, refuse};
 use super::{compute, roles, view};
@@ -33,13 +33,14 @@ pub(super) fn list(cloud: &Cloud, request: &Request, scope: &Id, type_name: &str
     };
     found.retain(|resource| cloud.is_visible(request, &resource.id.key));
 
-    let expand = is(VM) && request.param("$expand").eq_ignore_ascii_case("instanceView");
+    let expand =
+        (is(VM) || is(INSTANCE)) && request.param("$expand").eq_ignore_ascii_case("instanceView");
     if is(VM) && !request.param("$filter").is_empty() {
         let set = quoted(request.param("$filter"));
         found.retain(|vm| {
             vm.body.text("properties.virtualMachineScaleSet.id").eq_ignore_ascii_case(set)
         });
-    } else if expand && (is_subscription || !found.is_empty()) {
+    } else if expand && is(VM) && (is_subscription || !found.is_empty()) {
         // Resource Manager answers for a group that holds no VM, and does not mind.
         refuse!(
             400,

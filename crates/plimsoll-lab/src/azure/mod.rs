@@ -5,6 +5,9 @@
 //! documentation where there is no recording. Nothing boots and no packet moves. A type that it
 //! does not know, such as a storage account, is stored as it is sent.
 //!
+//! A scale set's PUT makes the instances that its capacity lacks, which share the operation's fate.
+//! Those that got no host are tried again by the next PUT.
+//!
 //! It starts with an empty [`SUBSCRIPTION`] and the application [`CLIENT`], which may do anything
 //! and has every kind of credential but a certificate. [`LOCATION`] has the zones 1 to 3, and
 //! [`ZONELESS_LOCATION`] has none.

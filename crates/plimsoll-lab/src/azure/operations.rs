@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::cloud::Cloud;
 use super::id::Id;
 use super::json::{Json, guid, now};
-use super::kinds::{GROUP, PEERING, Style, VM};
+use super::kinds::{GROUP, PEERING, SCALE_SET, Style, VM};
 use super::store::{Resource, SUCCEEDED};
 use super::wire::{Fate, Refusal, Reply, Request, Result, refuse};
 use super::{removal, view};
@@ -129,11 +129,13 @@ pub(super) fn start(
             resource.state = match work {
                 Work::Delete if *key == id.key => "Deleting",
                 _ if is_new && *key == id.key && style == Style::Compute => "Creating",
+                _ if id.is(SCALE_SET) && *key != id.key => "Creating",
                 _ => "Updating",
             };
         });
     }
     let fate = request.fate.clone();
+    let boots = (is_new && id.is(VM)) || (id.is(SCALE_SET) && affected.len() > 1);
     let is_quick = matches!(style, Style::LoadBalancer | Style::Interface) && is_write
         || style.is_network() && matches!(work, Work::Write { idle: true, .. });
     let at_once = matches!(fate, Fate::Instant) || is_quick && matches!(fate, Fate::Usual);
@@ -147,7 +149,7 @@ pub(super) fn start(
         return if style == Style::Interface { Vec::new() } else { headers };
     }
     let options = &cloud.options;
-    let time = if is_new && id.is(VM) { options.boot_time } else { options.settle_time };
+    let time = if boots { options.boot_time } else { options.settle_time };
     cloud.after(time, move |cloud| finish(cloud, name));
     headers
 }
@@ -178,9 +180,17 @@ fn end(cloud: &mut Cloud, name: &str, outcome: Result<()>) {
             resource.failure = outcome.clone().err().filter(|_| !resource.id.is(GROUP));
             resource.state = if resource.failure.is_some() { "Failed" } else { SUCCEEDED };
             resource.touch();
+            // An extension runs, and fails, on an instance that has booted.
+            let is_instance = operation.target.is(SCALE_SET);
+            let has_booted = outcome
+                .as_ref()
+                .err()
+                .is_none_or(|it| is_instance && it.code.starts_with("VMExtension"));
             match (operation.work, &outcome) {
                 (Work::Power(power), Ok(())) => resource.power = power,
-                (Work::Write { .. }, Ok(())) if resource.id.is(VM) && resource.power.is_empty() => {
+                (Work::Write { .. }, _)
+                    if has_booted && resource.id.is_machine() && resource.power.is_empty() =>
+                {
                     resource.power = "running";
                 }
                 _ => {}

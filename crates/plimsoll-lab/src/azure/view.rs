@@ -6,7 +6,7 @@ use super::cloud::Cloud;
 use super::compute;
 use super::id::Id;
 use super::json::Json;
-use super::kinds::{AVAILABILITY_SET, Place, Style, VM};
+use super::kinds::{AVAILABILITY_SET, Place, Style};
 use super::links::{self, Back};
 use super::store::Resource;
 use super::wire::{Reply, Request, Result};
@@ -14,7 +14,7 @@ use super::wire::{Reply, Request, Result};
 pub(super) fn get(cloud: &Cloud, request: &Request, id: &Id) -> Result {
     let resource = cloud.find(id)?;
     let mut reply = Reply::new(200, show(cloud, resource));
-    if id.is(VM) && request.param("$expand").eq_ignore_ascii_case("instanceView") {
+    if id.is_machine() && request.param("$expand").eq_ignore_ascii_case("instanceView") {
         reply.body.set("properties.instanceView", compute::instance_view(cloud, resource));
     }
     Ok(match etag(cloud, resource) {
@@ -58,7 +58,7 @@ pub(super) fn etag(cloud: &Cloud, resource: &Resource) -> Option<String> {
         &if is_listed { cloud.store.get(&id.root().key)? } else { resource }.version;
     match id.kind.style {
         style if style.is_network() => Some(format!("W/\"{guid}\"")),
-        Style::Compute if id.is_root() => Some(format!("\"{count}\"")),
+        Style::Compute if id.is_root() || id.is_machine() => Some(format!("\"{count}\"")),
         Style::Dns | Style::Record => Some(guid.clone()),
         _ => None,
     }

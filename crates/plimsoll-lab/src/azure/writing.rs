@@ -5,7 +5,9 @@ use serde_json::{Value, json};
 use super::cloud::Cloud;
 use super::id::Id;
 use super::json::{Json, guid};
-use super::kinds::{GROUP, IDENTITY, PEERING, Place, ROLE_ASSIGNMENT, SUBNET, Style, VM};
+use super::kinds::{
+    GROUP, IDENTITY, PEERING, Place, ROLE_ASSIGNMENT, SCALE_SET, SUBNET, Style, VM,
+};
 use super::operations::{self, Work};
 use super::store::{Resource, SUCCEEDED};
 use super::wire::{Refusal, Reply, Request, Result, refuse};
@@ -41,7 +43,12 @@ pub(super) fn put(cloud: &mut Cloud, request: &Request, id: &Id, body: Value) ->
     let nics = compute::interfaces(&body);
 
     cloud.store.begin();
-    let written = write(cloud, id, body, request.param("api-version"));
+    let written = write(cloud, id, body, request.param("api-version")).and_then(|mut written| {
+        if id.is(SCALE_SET) {
+            written.keys.extend(compute::scale_sets::resize(cloud, id)?);
+        }
+        Ok(written)
+    });
     cloud.store.end(written.is_ok());
     if id.is(VM) && before.is_none() && written.as_ref().is_err_and(|it| it.status == 409) {
         compute::reserve(cloud, nics);
@@ -234,7 +241,10 @@ fn check_place(cloud: &Cloud, id: &Id, body: &mut Value, old: Option<&Resource>)
             return Err(Refusal::new(409, code, format!("'{name}' already exists in '{was}'.")));
         }
         let (before, after) = (old.body.items("zones"), body.items("zones"));
-        if before.len() != after.len() || !before.iter().all(|zone| after.contains(zone)) {
+        let may_spread = id.is(SCALE_SET) && !before.is_empty();
+        if (before.len() != after.len() && !may_spread)
+            || !before.iter().all(|zone| after.contains(zone))
+        {
             refuse!(
                 400,
                 ResourceAvailabilityZonesCannotBeModified,

@@ -9,7 +9,9 @@ use super::conditions::{self, LATCH};
 use super::contract::Contract;
 use super::objects::Edit;
 use super::pass::{Draft, Pass};
-use super::{CONTROL_PLANE_LABEL, cluster_resource};
+use super::{
+    CLUSTER_NAME_LABEL, CONTROL_PLANE_LABEL, cluster_resource, machine_resource, pool_resource,
+};
 
 const FINALIZER: &str = "cluster.cluster.x-k8s.io";
 const ENDPOINT: &str = "spec.controlPlaneEndpoint";
@@ -43,7 +45,9 @@ pub(super) async fn reconcile(pass: &mut Pass, name: &str) -> Result<()> {
     cluster.set("status.observedGeneration", cluster.metadata.generation);
 
     if cluster.is_deleting() {
-        let blockers = next_to_delete(pass.machines_of(name).await?, infra);
+        let label = format!("{CLUSTER_NAME_LABEL}={name}");
+        let pools = pass.list(&pool_resource(), &label).await?;
+        let blockers = next_to_delete(pools, pass.list(&machine_resource(), &label).await?, infra);
         if blockers.is_empty() {
             return draft.release(FINALIZER).await;
         }
@@ -82,11 +86,11 @@ fn phase(cluster: &DynamicObject) -> &'static str {
     }
 }
 
-/// Workers, then the control plane, then the InfraCluster.
-fn next_to_delete(machines: Vec<Draft>, infra: Option<Draft>) -> Vec<Draft> {
+/// Pools, then other workers, then the control plane, then the InfraCluster.
+fn next_to_delete(pools: Vec<Draft>, machines: Vec<Draft>, infra: Option<Draft>) -> Vec<Draft> {
     let (control_plane, workers): (Vec<_>, _) = machines
         .into_iter()
         .partition(|machine| machine.object.labels().contains_key(CONTROL_PLANE_LABEL));
-    let stages = [workers, control_plane, Vec::from_iter(infra)];
+    let stages = [pools, workers, control_plane, Vec::from_iter(infra)];
     stages.into_iter().find(|stage| !stage.is_empty()).unwrap_or_default()
 }

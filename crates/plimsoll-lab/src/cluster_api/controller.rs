@@ -14,7 +14,7 @@ use kube::{Api, Client, ResourceExt};
 use tokio_util::time::DelayQueue;
 
 use super::pass::{Key, Pass};
-use super::{cluster, cluster_resource, machine, machine_resource};
+use super::{cluster, cluster_resource, machine, machine_pool, machine_resource, pool_resource};
 
 const RETRY: Duration = Duration::from_secs(1);
 
@@ -25,7 +25,7 @@ struct Controller {
     namespace: Option<String>,
     watched: HashSet<ApiResource>,
     events: SelectAll<BoxStream<'static, Event>>,
-    /// For each object, the Clusters and Machines that have read it since it last changed.
+    /// For each object, core's objects that have read it since it last changed.
     readers: HashMap<Key, HashSet<Key>>,
     queue: VecDeque<Key>,
     retries: DelayQueue<Key>,
@@ -46,6 +46,7 @@ pub(super) async fn run(client: Client, namespace: Option<String>) {
     };
     controller.watch(&cluster_resource());
     controller.watch(&machine_resource());
+    controller.watch(&pool_resource());
     loop {
         tokio::select! {
             biased; // Events first, so that a burst of them makes one pass.
@@ -97,7 +98,7 @@ impl Controller {
         for reader in self.readers.remove(&key).unwrap_or_default() {
             self.enqueue(reader);
         }
-        if [cluster_resource(), machine_resource()].contains(&key.resource) {
+        if [cluster_resource(), machine_resource(), pool_resource()].contains(&key.resource) {
             self.enqueue(key);
         }
     }
@@ -113,6 +114,8 @@ impl Controller {
         let mut pass = Pass::new(self.client.clone(), key.namespace.clone());
         let outcome = if key.resource == cluster_resource() {
             cluster::reconcile(&mut pass, &key.name).await
+        } else if key.resource == pool_resource() {
+            machine_pool::reconcile(&mut pass, &key.name).await
         } else {
             machine::reconcile(&mut pass, &key.name).await
         };

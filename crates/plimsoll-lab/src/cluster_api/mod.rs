@@ -8,6 +8,7 @@ mod conditions;
 mod contract;
 mod controller;
 mod machine;
+mod machine_pool;
 mod new_machine;
 mod objects;
 mod pass;
@@ -18,13 +19,13 @@ use tokio_util::task::AbortOnDropHandle;
 
 pub use self::new_machine::NewMachine;
 
-/// Minimal CRDs for Cluster and Machine (v1beta2), as YAML.
+/// Minimal CRDs for Cluster, Machine and MachinePool (v1beta2), as YAML.
 pub const CRDS: &str = include_str!("crds.yaml");
 
 const CLUSTER_NAME_LABEL: &str = "cluster.x-k8s.io/cluster-name";
 const CONTROL_PLANE_LABEL: &str = "cluster.x-k8s.io/control-plane";
 
-/// The controller for Clusters and Machines. It runs on the current runtime until dropped.
+/// The controller for Clusters, Machines and MachinePools. It runs on the current runtime until dropped.
 ///
 /// For whatever kind an `infrastructureRef` names, it sets the owner and cluster label, copies
 /// what the provider reports, mirrors `Ready`, obeys a pause, and deletes in core's order. It
@@ -66,4 +67,8 @@ fn cluster_resource() -> ApiResource {
 
 fn machine_resource() -> ApiResource {
     ApiResource::from_gvk(&GroupVersionKind::gvk("cluster.x-k8s.io", "v1beta2", "Machine"))
+}
+
+fn pool_resource() -> ApiResource {
+    ApiResource::from_gvk(&GroupVersionKind::gvk("cluster.x-k8s.io", "v1beta2", "MachinePool"))
 }

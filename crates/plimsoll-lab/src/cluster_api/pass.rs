@@ -6,7 +6,6 @@ use kube::{Api, Client, ResourceExt};
 
 use super::contract::Contract;
 use super::objects::Edit;
-use super::{CLUSTER_NAME_LABEL, machine_resource};
 use crate::control_plane::in_time;
 
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -48,13 +47,14 @@ impl Pass {
         Ok(in_time(api.get_opt(name)).await?.map(|object| Draft::new(api, object)))
     }
 
-    /// The object that `spec.infrastructureRef` names.
+    /// The object that the `infrastructureRef` of a spec, or of its template, names.
     pub(super) async fn infrastructure(
         &mut self,
         owner: &DynamicObject,
     ) -> Result<Option<(Contract, Draft)>> {
+        let spec = if owner.get("spec.template").is_null() { "spec" } else { "spec.template.spec" };
         let field = |name| {
-            let path = format!("spec.infrastructureRef.{name}");
+            let path = format!("{spec}.infrastructureRef.{name}");
             owner.text(&path).with_context(|| format!("{path} is not set"))
         };
         let (contract, resource) =
@@ -62,15 +62,32 @@ impl Pass {
         Ok(self.get(&resource, field("name")?).await?.map(|infra| (contract, infra)))
     }
 
-    pub(super) async fn machines_of(&mut self, cluster: &str) -> Result<Vec<Draft>> {
-        let resource = machine_resource();
-        let api = self.api(&resource);
-        let selector = ListParams::default().labels(&format!("{CLUSTER_NAME_LABEL}={cluster}"));
-        let machines = in_time(api.list(&selector)).await?.items;
-        for machine in &machines {
-            self.note(&resource, machine.name_any());
+    /// The objects that a label selector finds. A kind that is not installed has none.
+    pub(super) async fn list(
+        &mut self,
+        resource: &ApiResource,
+        labels: &str,
+    ) -> Result<Vec<Draft>> {
+        let (api, selector) = (self.api(resource), ListParams::default().labels(labels));
+        let listing = async {
+            match api.list(&selector).await {
+                Err(kube::Error::Api(status)) if status.code == 404 => Ok(Vec::new()),
+                listed => listed.map(|it| it.items),
+            }
+        };
+        let objects = in_time(listing).await?;
+        for object in &objects {
+            self.note(resource, object.name_any());
         }
-        Ok(machines.into_iter().map(|machine| Draft::new(api.clone(), machine)).collect())
+        Ok(objects.into_iter().map(|object| Draft::new(api.clone(), object)).collect())
+    }
+
+    pub(super) async fn create(
+        &self,
+        resource: &ApiResource,
+        object: &DynamicObject,
+    ) -> Result<()> {
+        in_time(self.api(resource).create(&PostParams::default(), object)).await.map(drop)
     }
 
     fn api(&self, resource: &ApiResource) -> Api<DynamicObject> {

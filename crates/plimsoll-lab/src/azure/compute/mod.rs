@@ -1,7 +1,9 @@
 //! What the Compute provider checks and fills in.
 
 mod disks;
+pub(super) mod instances;
 mod power;
+pub(super) mod scale_sets;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
@@ -10,7 +12,7 @@ pub(super) use self::disks::{disk, show_attachment};
 pub(super) use self::power::{act, evict, instance_view};
 use super::cloud::Cloud;
 use super::json::{Json, guid, now};
-use super::kinds::{EXTENSION, VM};
+use super::kinds::{EXTENSION, INSTANCE, VM};
 use super::skus::{ACCELERATED, AT_HOST, CONFIDENTIAL, EPHEMERAL, PREMIUM, ULTRA, UNTRUSTED};
 use super::store::Resource;
 use super::wire::{Result, refuse};
@@ -125,7 +127,9 @@ fn check_capacity(cloud: &Cloud, new: &Resource) -> Result<()> {
         refuse!(409, SkuNotAvailable, "The requested size {name} is not available in zone {zone}.");
     }
     let Some(quota) = cloud.catalog.core_quota else { return Ok(()) };
-    let others = cloud.store.of_type(VM, &new.id.subscription().key).into_iter();
+    let others = [VM, INSTANCE]
+        .into_iter()
+        .flat_map(|it| cloud.store.of_type(it, &new.id.subscription().key));
     let sizes =
         others.filter(|it| it.id.key != new.id.key).map(|it| cloud.catalog.size_of(&it.body));
     let (used, wanted) = (sizes.flatten().map(|it| u64::from(it.vcpus)).sum::<u64>(), size.vcpus);

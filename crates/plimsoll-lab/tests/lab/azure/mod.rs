@@ -4,6 +4,7 @@ mod faults;
 mod logins;
 mod recordings;
 mod resources;
+mod scale_sets;
 
 use std::time::Duration;
 

@@ -15,8 +15,7 @@ use super::{Answer, Azure};
 const REAL_HOST: &str = "https://management.azure.com";
 const POLLING: [&str; 2] = ["azure-asyncoperation", "location"];
 /// Requests for these are sent, since others refer to them, but their answers are not compared.
-const NOT_MODELLED: [&str; 3] =
-    ["/privatelinkservices", "/virtualnetworkgateways", "/virtualmachinescalesets"];
+const NOT_MODELLED: [&str; 2] = ["/privatelinkservices", "/virtualnetworkgateways"];
 
 #[derive(Default)]
 struct Findings {
@@ -45,7 +44,7 @@ async fn recorded_requests_get_the_recorded_answers() {
     for source in ["cloud-provider-azure", "service-operator"] {
         for file in fs::read_dir(folder.join(source)).unwrap().map(|entry| entry.unwrap().path()) {
             let name = file.file_stem().unwrap().to_str().unwrap().trim_start_matches("Test_");
-            if name == "LICENSE" || name.contains("scaleset") || name.contains("VMSS") {
+            if name == "LICENSE" {
                 continue;
             }
             let tape: Value = serde_saphyr::from_str(&fs::read_to_string(&file).unwrap()).unwrap();
