@@ -5,6 +5,7 @@ mod demo;
 mod handover;
 mod manifests;
 mod output;
+mod plan;
 mod run;
 mod sim;
 mod status;
@@ -29,6 +30,8 @@ enum Command {
     Manifests(Box<manifests::Manifests>),
     /// Show each cluster's objects, with the root cause of each problem
     Status(status::Status),
+    /// Show what would be created, changed, replaced or deleted in OpenStack or Azure
+    Plan(Box<plan::Plan>),
     /// Remove the finalizers and conditions that only Plimsoll knows, to hand back to a predecessor
     Release(handover::Release),
     /// Rewrite stored objects in the API version that their CRD now stores
@@ -69,6 +72,7 @@ async fn main() -> ExitCode {
         Command::Run(command) => command.execute().await,
         Command::Manifests(command) => command.execute(),
         Command::Status(command) => command.execute().await,
+        Command::Plan(command) => command.execute().await,
         Command::Release(command) => command.execute().await,
         Command::Migrate(command) => command.execute().await,
         Command::Demo(command) => command.execute().await,

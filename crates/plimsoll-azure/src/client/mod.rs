@@ -7,6 +7,7 @@ mod certificate;
 mod classify;
 mod clouds;
 mod id;
+mod imagined;
 pub(crate) mod kind;
 mod login;
 mod operation;

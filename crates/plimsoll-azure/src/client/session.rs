@@ -14,6 +14,7 @@ use tokio::sync::Semaphore;
 use url::Url;
 
 use super::classify::{classify, is_absent, undecodable};
+use super::imagined::Imagined;
 use super::login::{Credentials, Token, log_in};
 use super::operation::{Operation, Progress};
 use super::sessions::Common;
@@ -114,18 +115,56 @@ impl Session {
 
     /// `None` only if Azure itself says that there is no such resource.
     pub(crate) async fn get(&self, id: &Id, query: Query<'_>) -> Result<Option<Value>, Failure> {
+        // Only Azure can expand what a rehearsal has merely retagged.
+        let is_whole = |it: &Value| query.is_empty() || it["properties"]["instanceView"].is_object();
+        let known = self.imagined().and_then(|it| it.find(id.key()));
+        if let Some(known) = known.filter(|it| it.as_ref().is_none_or(is_whole)) {
+            return Ok(known);
+        }
         let call = Call::get(self.url(id.segments(), id.kind(), query)?, id.kind().collection);
         let reply = in_time(AZURE, self.answer(&call)).await?;
         match serde_json::from_slice(&reply.body) {
             _ if is_absent(&reply) => Ok(None),
             _ if !reply.status.is_success() => Err(classify(&reply, &[])),
-            Ok(resource @ Value::Object(_)) => Ok(Some(resource)),
+            Ok(resource @ Value::Object(_)) => Ok(match self.imagined() {
+                Some(imagined) if query.is_empty() => imagined.amend(resource),
+                _ => Some(resource),
+            }),
             _ => Err(undecodable("a resource")),
         }
     }
 
+    /// Whether Azure says that nothing is at a path. A refusal to say is no such word.
+    pub(crate) async fn lacks(&self, path: &Id, api: &Kind) -> Result<bool, Failure> {
+        let call = Call::get(self.url(path.segments(), api, &[])?, "images");
+        let reply = in_time(AZURE, self.answer(&call)).await?;
+        match reply.status.as_u16() {
+            200..300 | 403 => Ok(false),
+            _ if is_absent(&reply) => Ok(true),
+            _ => Err(classify(&reply, &[])),
+        }
+    }
+
+    pub(super) fn imagined(&self) -> Option<&Imagined> {
+        self.common.imagined.as_ref()
+    }
+
     /// Every page of the resources of a kind in `parent`. A parent that does not exist has none.
     pub(crate) async fn list<T: DeserializeOwned>(
+        &self,
+        parent: &Id,
+        kind: &Kind,
+        query: Query<'_>,
+    ) -> Result<Vec<T>, Failure> {
+        let Some(imagined) = self.imagined() else { return self.pages(parent, kind, query).await };
+        let real = match imagined.is_emptied(parent.key()) {
+            true => Vec::new(),
+            false => self.pages(parent, kind, query).await?,
+        };
+        serde_json::from_value(imagined.list(parent, kind, real).into()).map_err(|_| undecodable("a list"))
+    }
+
+    async fn pages<T: DeserializeOwned>(
         &self,
         parent: &Id,
         kind: &Kind,
@@ -207,7 +246,7 @@ impl Session {
             && url.username().is_empty()
     }
 
-    fn url(&self, segments: &[String], kind: &Kind, query: Query<'_>) -> Result<Url, Failure> {
+    pub(super) fn url(&self, segments: &[String], kind: &Kind, query: Query<'_>) -> Result<Url, Failure> {
         let is_odd = |it: &&String| {
             it.trim_matches('.').is_empty()
                 || it.contains(|c: char| c.is_control() || "/\\".contains(c))

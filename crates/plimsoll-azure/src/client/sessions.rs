@@ -9,6 +9,7 @@ use plimsoll_core::Failure;
 use plimsoll_kube::Metrics;
 
 use super::clouds::Endpoints;
+use super::imagined::Imagined;
 use super::login::Credentials;
 use super::session::{Bucket, Session};
 use super::transport::Transport;
@@ -22,6 +23,8 @@ pub(super) struct Common {
     pub transport: Arc<Transport>,
     /// Azure counts calls by subscription, whoever makes them.
     pub throttled: Holds<Bucket>,
+    /// In a rehearsal, what its writes would have done.
+    pub imagined: Option<Imagined>,
 }
 
 pub(crate) struct Sessions {
@@ -30,15 +33,17 @@ pub(crate) struct Sessions {
 }
 
 impl Sessions {
-    /// `ca_certs` replaces the system's roots.
+    /// `ca_certs` replaces the system's roots. While `rehearsing`, no write can be sent.
     pub(crate) fn new(
         endpoints: Endpoints,
         ca_certs: &[u8],
         metrics: &Metrics,
+        rehearsing: bool,
     ) -> Result<Self, Failure> {
         let transport =
-            Arc::new(Transport::new(Trust::from_pem(ca_certs, "the --ca-certs file")?, metrics));
-        let common = Arc::new(Common { endpoints, transport, throttled: Holds::default() });
+            Arc::new(Transport::new(Trust::from_pem(ca_certs, "the --ca-certs file")?, metrics, rehearsing));
+        let imagined = rehearsing.then(Imagined::default);
+        let common = Arc::new(Common { endpoints, transport, throttled: Holds::default(), imagined });
         Ok(Self { common, open: Mutex::new(Recent::keeping(IDLE_LIMIT)) })
     }
 

@@ -12,6 +12,7 @@ mod node;
 mod operations;
 mod power;
 mod reader;
+mod rehearse;
 mod request;
 mod send;
 mod skus;

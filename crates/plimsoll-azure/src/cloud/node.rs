@@ -108,6 +108,10 @@ impl<'a> Node<'a> {
         &self.id
     }
 
+    pub(crate) fn is_borrowed(&self) -> bool {
+        self.want == Want::Borrowed
+    }
+
     pub(crate) fn owns(&self, found: &Found) -> bool {
         match (&self.is_ours, &self.tags) {
             (Some(is_ours), _) => is_ours(found),
@@ -171,7 +175,12 @@ impl Resource<Arm> for Node<'_> {
 
     async fn observe(&self, reader: &Reader) -> Result<Option<Found>, Failure> {
         if self.want != Want::Borrowed {
-            return reader.observe(&self.id).await;
+            let found = reader.observe(&self.id).await?;
+            let is_planned = reader.occasion.recorder.is_some() && reader.occasion.deleting;
+            if is_planned && found.as_ref().is_some_and(|it| it.exists() && !self.owns(it)) {
+                reader.keep(&self.id, "it is not ours, or others still use it");
+            }
+            return Ok(found);
         }
         reader.look_for(&self.id).await.map_err(|failure| match failure.why().reason() {
             reason::FORBIDDEN => failure.with_impact(Impact::Broken),

@@ -8,6 +8,7 @@ use parking_lot::Mutex;
 use plimsoll_client::{Freshness, Index, Items, Shelf};
 use plimsoll_core::Failure;
 use plimsoll_kube::Events;
+use plimsoll_kube::rehearsal::Recorder;
 use serde_json::Value;
 use tokio::sync::OwnedMutexGuard;
 use tokio::time::Instant;
@@ -28,6 +29,8 @@ pub(crate) struct Occasion {
     pub uid: String,
     /// Where writes are told of. `None` tells nobody.
     pub events: Option<Events>,
+    /// In a rehearsal, takes the writes.
+    pub recorder: Option<Recorder>,
     pub deleting: bool,
     /// When the user last changed the object. No read from long before that is trusted.
     pub changed_at: Instant,

@@ -88,10 +88,11 @@ impl Arm {
         // Cluster API has drained the node, so a graceful shutdown would only cost time.
         let is_forced = method == Method::DELETE && *id.kind() == kind::VM;
         let query = if is_forced { &[("forceDeletion", "true")][..] } else { &[] };
-        self.reader
-            .session
-            .write(Write { method, id: &id, query, body: body.as_ref(), guard: &guard })
-            .await
+        let write = Write { method, id: &id, query, body: body.as_ref(), guard: &guard };
+        match &self.reader.occasion.recorder {
+            Some(recorder) => Box::pin(self.reader.rehearse(recorder, request, write)).await,
+            None => self.reader.session.write(write).await,
+        }
     }
 
     async fn accept(

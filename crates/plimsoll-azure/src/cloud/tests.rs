@@ -34,6 +34,7 @@ impl Object {
         let occasion = Occasion {
             uid: "uid".into(),
             events: None,
+            recorder: None,
             deleting: false,
             changed_at: self.changed_at,
             sync_period,

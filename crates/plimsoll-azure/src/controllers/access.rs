@@ -65,6 +65,7 @@ impl Access {
         let occasion = Occasion {
             uid: cx.object.meta().uid.clone().unwrap_or_default(),
             events: Some(cx.events.clone()),
+            recorder: cx.recorder.clone(),
             deleting: cx.is_deleting(),
             changed_at: cx.changed_at,
             sync_period: shared.sync_period(),

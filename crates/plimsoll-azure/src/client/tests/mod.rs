@@ -40,7 +40,7 @@ impl Lab {
     }
 
     fn sessions(&self) -> Sessions {
-        Sessions::new(self.endpoints.clone(), self.azure.ca_pem().as_bytes(), &self.metrics)
+        Sessions::new(self.endpoints.clone(), self.azure.ca_pem().as_bytes(), &self.metrics, false)
             .unwrap()
     }
 

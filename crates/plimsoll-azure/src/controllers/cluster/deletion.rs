@@ -5,7 +5,7 @@ use plimsoll_kube::Events;
 
 use super::layout::{self, Survey};
 use super::parts::{GROUPS, VNET};
-use super::plan::Plan;
+use super::plan::{BROUGHT, Plan};
 use crate::client::{Id, reason};
 use crate::cloud::{Arm, Found, Node, Reader};
 use crate::resources::cluster::Site;
@@ -41,12 +41,13 @@ pub(super) async fn run(
     for group in [home].into_iter().chain(is_split.then_some(of_vnet)) {
         match if at_once { Ok(Fate::Goes) } else { fate(site, reader, &group, contested).await } {
             Ok(Fate::Goes) => plan.retire(GROUPS, Node::unwanted(group).tagged(site.tags())),
-            Ok(Fate::Brought) => {}
+            Ok(Fate::Brought) => reader.keep(&group, BROUGHT),
             Ok(Fate::Shelters(others)) => {
                 let note = format!(
                     "{} stays, since it holds what is not the cluster's: {others}",
                     group.label()
                 );
+                reader.keep(&group, &format!("it holds what is not the cluster's: {others}"));
                 tracing::warn!("{note}");
                 events.warning("ResourceGroupKept", &note);
             }

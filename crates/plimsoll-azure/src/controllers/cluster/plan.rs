@@ -7,6 +7,8 @@ use crate::client::{Id, Kind, kind};
 use crate::cloud::{Arm, Found, Graph, Node};
 use crate::resources::cluster::{Site, Topic};
 
+pub(super) const BROUGHT: &str = "it was brought by the user";
+
 pub(super) struct Plan<'a> {
     pub site: &'a Site,
     graph: Graph<'a>,
@@ -21,6 +23,7 @@ struct Entry {
     id: Id,
     handle: Handle<Found>,
     class: Class,
+    is_borrowed: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -110,8 +113,9 @@ impl<'a> Plan<'a> {
         };
         let parents: Vec<_> =
             self.entries.iter().filter(is_parent).map(|it| it.handle.id()).collect();
+        let is_borrowed = node.is_borrowed();
         let handle = node.add(&mut self.graph, part, &parents);
-        self.entries.push(Entry { id, handle: handle.clone(), class });
+        self.entries.push(Entry { id, handle: handle.clone(), class, is_borrowed });
         handle
     }
 
@@ -126,6 +130,9 @@ impl<'a> Plan<'a> {
         let mut own = Pass::new(pass.intent, pass.generation, pass.provisioned);
         self.graph.run(cloud, &mut own).await;
         for (entry, (part, outcome)) in self.entries.iter().zip(own.steps()) {
+            if entry.is_borrowed {
+                cloud.reader.keep(&entry.id, BROUGHT);
+            }
             let applies = match entry.handle.seen() {
                 _ if entry.class != Class::Undecided || pass.intent == Intent::Delete => true,
                 Some(found) => !found.is_some_and(|it| is_brought(self.site, &it)),

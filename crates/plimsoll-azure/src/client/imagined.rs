@@ -1,0 +1,149 @@
+//! Azure as it would be after a rehearsal's writes. They are laid over every read of the real one.
+
+use std::collections::BTreeMap;
+
+use json_patch::merge;
+use parking_lot::Mutex;
+use plimsoll_core::Failure;
+use serde_json::{Value, json};
+
+use super::{Id, Kind, Method, Session, Write, kind};
+
+const PRINCIPAL: &str = "00000000-0000-0000-0000-000000000000";
+
+#[derive(Default)]
+pub(super) struct Imagined(Mutex<BTreeMap<String, Entry>>);
+
+struct Entry {
+    id: Id,
+    /// `None` if it is deleted.
+    body: Option<Value>,
+    /// Whether it was made or deleted, so that nothing real is inside it.
+    is_emptied: bool,
+}
+
+fn key_of(resource: &Value, field: &str) -> String {
+    resource[field].as_str().unwrap_or_default().to_lowercase()
+}
+
+impl Imagined {
+    /// Whether all that is inside the resource with this key is imagined.
+    pub(super) fn is_emptied(&self, key: &str) -> bool {
+        let (entries, ends) = (self.0.lock(), key.match_indices('/').map(|(at, _)| at));
+        ends.chain([key.len()]).any(|end| entries.get(&key[..end]).is_some_and(|it| it.is_emptied))
+    }
+
+    /// The resource or its absence, unless only Azure knows.
+    pub(super) fn find(&self, key: &str) -> Option<Option<Value>> {
+        let written = self.0.lock().get(key).map(|it| it.body.clone());
+        written.or_else(|| self.is_emptied(key).then_some(None))
+    }
+
+    /// What has become of a resource that Azure has shown.
+    pub(super) fn amend(&self, real: Value) -> Option<Value> {
+        let key = key_of(&real, "id");
+        let is_gone = |key: &str| self.find(key) == Some(None);
+        // A private endpoint takes its interface along, while a VM leaves its disks.
+        if key.contains("/networkinterfaces/") && is_gone(&key_of(&real, "managedBy")) {
+            return None;
+        }
+        let mut resource = self.find(&key).unwrap_or(Some(real))?;
+        if key.contains("/availabilitysets/") {
+            let mut members = resource["properties"]["virtualMachines"].as_array().cloned().unwrap_or_default();
+            members.retain(|vm| !is_gone(&key_of(vm, "id")));
+            let entries = self.0.lock();
+            let made = entries.values().filter_map(|it| it.body.as_ref());
+            let joined = made.filter(|vm| key_of(&vm["properties"]["availabilitySet"], "id") == key);
+            members.extend(joined.map(|vm| json!({"id": vm["id"]})));
+            merge(&mut resource, &json!({"properties": {"virtualMachines": members}}));
+        }
+        Some(resource)
+    }
+
+    pub(super) fn list(&self, parent: &Id, kind: &Kind, mut real: Vec<Value>) -> Vec<Value> {
+        let listed: Vec<_> = real.iter().map(|it| key_of(it, "id")).collect();
+        for (key, Entry { id, body, .. }) in self.0.lock().iter() {
+            if id.parent() == parent && id.kind() == kind && !listed.contains(key) {
+                real.extend(body.clone());
+            }
+        }
+        real.into_iter().filter_map(|it| self.amend(it)).collect()
+    }
+
+    fn store(&self, id: &Id, body: Option<Value>, is_new: bool) {
+        let mut entries = self.0.lock();
+        if body.is_none() {
+            let inside = format!("{}/", id.key());
+            entries.retain(|key, _| !key.starts_with(&inside));
+        }
+        let was_emptied = entries.get(id.key()).is_some_and(|it| it.is_emptied);
+        let is_emptied = was_emptied || is_new || body.is_none();
+        entries.insert(id.key().into(), Entry { id: id.clone(), body, is_emptied });
+    }
+}
+
+/// A request's body as Azure shows it once all has gone well.
+fn settled(id: &Id, mut body: Value) -> Value {
+    let state = json!({"provisioningState": "Succeeded"});
+    merge(&mut body, &json!({"id": id, "name": id.name(), "properties": state}));
+    if *id.kind() == kind::VM {
+        let view = json!({"statuses": [{"code": "PowerState/running"}]});
+        merge(&mut body, &json!({"properties": {"instanceView": view}}));
+    }
+    let identity = &body["identity"];
+    if identity["type"].as_str().is_some_and(|it| it.contains("SystemAssigned")) && identity["principalId"].is_null() {
+        merge(&mut body, &json!({"identity": {"principalId": PRINCIPAL}}));
+    }
+    body
+}
+
+/// The patch of a resource that a write to its tags amounts to.
+fn retagging(resource: &Value, request: &Value) -> Value {
+    let mut tags = request["properties"]["tags"].as_object().cloned().unwrap_or_default();
+    let names: Vec<_> = tags.keys().cloned().collect();
+    if request["operation"] == "Delete" {
+        tags.clear();
+    }
+    for old in resource["tags"].as_object().into_iter().flat_map(|it| it.keys()) {
+        if names.iter().any(|name| name.eq_ignore_ascii_case(old)) {
+            tags.entry(old).or_insert(Value::Null);
+        }
+    }
+    json!({"tags": tags})
+}
+
+impl Session {
+    /// Takes a write in place of Azure. Returns its resource before and after, null if absent.
+    pub(crate) async fn imagine(&self, write: &Write<'_>) -> Result<[Value; 2], Failure> {
+        let refusal = || Failure::permanent("InternalError", "this run is no rehearsal");
+        let imagined = self.imagined().ok_or_else(refusal)?;
+        self.url(write.id.segments(), write.id.kind(), &[])?;
+        let (body, retags) = (write.body.unwrap_or(&Value::Null), *write.id.kind() == kind::TAGS);
+        let id = if retags { write.id.parent() } else { write.id };
+        if write.method == Method::POST {
+            return Ok(Default::default());
+        }
+        let before = self.get(id, &[]).await?;
+        let after = match write.method {
+            Method::DELETE => None,
+            Method::PUT => Some(settled(id, body.clone())),
+            _ => before.clone().map(|mut resource| {
+                let patch = if retags { retagging(&resource, body) } else { body.clone() };
+                merge(&mut resource, &patch);
+                resource
+            }),
+        };
+        if id.kind().reading == kind::Reading::InParent
+            && let Some(mut parent) = self.get(id.parent(), &[]).await?
+        {
+            let list = id.kind().collection;
+            let mut children = parent["properties"][list].as_array().cloned().unwrap_or_default();
+            children.retain(|child| key_of(child, "name") != id.name().to_lowercase());
+            children.extend(after.clone());
+            merge(&mut parent, &json!({"properties": {list: children}}));
+            imagined.store(id.parent(), Some(parent), false);
+        }
+        imagined.store(id, after.clone(), before.is_none());
+        Ok([before, after].map(Option::unwrap_or_default))
+    }
+}
