@@ -169,8 +169,9 @@ async fn start(runtime: Runtime, options: Options) -> Result<(), Error> {
         token_file: token_file.map_or_else(|| [TOKEN_DIR, TOKEN].iter().collect(), PathBuf::from),
     };
     let ca_certs = runtime.settings.ca_certs()?.unwrap_or_default();
-    let sessions = Sessions::new(endpoints, &ca_certs, &runtime.metrics, runtime.rehearsal.is_some())
-        .map_err(|failure| Error::new(failure.why().message()))?;
+    let sessions =
+        Sessions::new(endpoints, &ca_certs, &runtime.metrics, runtime.rehearsal.is_some())
+            .map_err(|failure| Error::new(failure.why().message()))?;
     let or_default = |flag: Option<NonZeroUsize>| flag.map_or(DEFAULT_CONCURRENCY, usize::from);
     let config = Config {
         cluster_concurrency: or_default(options.azurecluster_concurrency),

@@ -49,11 +49,13 @@ impl Imagined {
         }
         let mut resource = self.find(&key).unwrap_or(Some(real))?;
         if key.contains("/availabilitysets/") {
-            let mut members = resource["properties"]["virtualMachines"].as_array().cloned().unwrap_or_default();
+            let mut members =
+                resource["properties"]["virtualMachines"].as_array().cloned().unwrap_or_default();
             members.retain(|vm| !is_gone(&key_of(vm, "id")));
             let entries = self.0.lock();
             let made = entries.values().filter_map(|it| it.body.as_ref());
-            let joined = made.filter(|vm| key_of(&vm["properties"]["availabilitySet"], "id") == key);
+            let joined =
+                made.filter(|vm| key_of(&vm["properties"]["availabilitySet"], "id") == key);
             members.extend(joined.map(|vm| json!({"id": vm["id"]})));
             merge(&mut resource, &json!({"properties": {"virtualMachines": members}}));
         }
@@ -91,7 +93,9 @@ fn settled(id: &Id, mut body: Value) -> Value {
         merge(&mut body, &json!({"properties": {"instanceView": view}}));
     }
     let identity = &body["identity"];
-    if identity["type"].as_str().is_some_and(|it| it.contains("SystemAssigned")) && identity["principalId"].is_null() {
+    if identity["type"].as_str().is_some_and(|it| it.contains("SystemAssigned"))
+        && identity["principalId"].is_null()
+    {
         merge(&mut body, &json!({"identity": {"principalId": PRINCIPAL}}));
     }
     body

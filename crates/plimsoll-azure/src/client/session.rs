@@ -116,7 +116,8 @@ impl Session {
     /// `None` only if Azure itself says that there is no such resource.
     pub(crate) async fn get(&self, id: &Id, query: Query<'_>) -> Result<Option<Value>, Failure> {
         // Only Azure can expand what a rehearsal has merely retagged.
-        let is_whole = |it: &Value| query.is_empty() || it["properties"]["instanceView"].is_object();
+        let is_whole =
+            |it: &Value| query.is_empty() || it["properties"]["instanceView"].is_object();
         let known = self.imagined().and_then(|it| it.find(id.key()));
         if let Some(known) = known.filter(|it| it.as_ref().is_none_or(is_whole)) {
             return Ok(known);
@@ -161,7 +162,8 @@ impl Session {
             true => Vec::new(),
             false => self.pages(parent, kind, query).await?,
         };
-        serde_json::from_value(imagined.list(parent, kind, real).into()).map_err(|_| undecodable("a list"))
+        serde_json::from_value(imagined.list(parent, kind, real).into())
+            .map_err(|_| undecodable("a list"))
     }
 
     async fn pages<T: DeserializeOwned>(
@@ -246,7 +248,12 @@ impl Session {
             && url.username().is_empty()
     }
 
-    pub(super) fn url(&self, segments: &[String], kind: &Kind, query: Query<'_>) -> Result<Url, Failure> {
+    pub(super) fn url(
+        &self,
+        segments: &[String],
+        kind: &Kind,
+        query: Query<'_>,
+    ) -> Result<Url, Failure> {
         let is_odd = |it: &&String| {
             it.trim_matches('.').is_empty()
                 || it.contains(|c: char| c.is_control() || "/\\".contains(c))

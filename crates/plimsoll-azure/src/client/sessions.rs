@@ -40,10 +40,14 @@ impl Sessions {
         metrics: &Metrics,
         rehearsing: bool,
     ) -> Result<Self, Failure> {
-        let transport =
-            Arc::new(Transport::new(Trust::from_pem(ca_certs, "the --ca-certs file")?, metrics, rehearsing));
+        let transport = Arc::new(Transport::new(
+            Trust::from_pem(ca_certs, "the --ca-certs file")?,
+            metrics,
+            rehearsing,
+        ));
         let imagined = rehearsing.then(Imagined::default);
-        let common = Arc::new(Common { endpoints, transport, throttled: Holds::default(), imagined });
+        let common =
+            Arc::new(Common { endpoints, transport, throttled: Holds::default(), imagined });
         Ok(Self { common, open: Mutex::new(Recent::keeping(IDLE_LIMIT)) })
     }
 

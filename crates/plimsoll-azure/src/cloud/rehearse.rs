@@ -60,7 +60,9 @@ fn target(id: &Id) -> Target {
 /// A resource as a plan compares it: without its secrets, and with `properties` folded in.
 fn shown(value: &Value) -> Value {
     let Value::Object(fields) = value else {
-        return value.as_array().map_or_else(|| value.clone(), |all| all.iter().map(shown).collect());
+        return value
+            .as_array()
+            .map_or_else(|| value.clone(), |all| all.iter().map(shown).collect());
     };
     let mut kept = Map::new();
     for (key, field) in fields.iter().filter(|(key, _)| !UNSHOWN.contains(&key.as_str())) {
@@ -87,8 +89,13 @@ fn whereabouts(subscription: &Id, location: &str, image: &Value) -> Option<(Id, 
     let regional = format!("{subscription}/providers/Microsoft.Compute/locations/{location}");
     let text = |key: &str| image[key].as_str();
     let (path, api) = if let Some(id) = text("communityGalleryImageId") {
-        let [_, _, gallery, _, name, _, version] = id.split('/').collect::<Vec<_>>()[..] else { return None };
-        (format!("{regional}/communityGalleries/{gallery}/images/{name}/versions/{version}"), &GALLERY)
+        let [_, _, gallery, _, name, _, version] = id.split('/').collect::<Vec<_>>()[..] else {
+            return None;
+        };
+        (
+            format!("{regional}/communityGalleries/{gallery}/images/{name}/versions/{version}"),
+            &GALLERY,
+        )
     } else if let Some(id) = text("id") {
         let lower = Some(id.to_lowercase()).filter(|it| it.starts_with("/subscriptions/"))?;
         (id.into(), if lower.contains("/galleries/") { &GALLERY } else { &kind::VM })
@@ -109,7 +116,12 @@ impl Reader {
         }
     }
 
-    pub(super) async fn rehearse(&self, recorder: &Recorder, request: &Request, write: Write<'_>) -> Result<Written, Failure> {
+    pub(super) async fn rehearse(
+        &self,
+        recorder: &Recorder,
+        request: &Request,
+        write: Write<'_>,
+    ) -> Result<Written, Failure> {
         let (id, deletes) = (&request.id, write.method == Method::DELETE);
         if let Some(body) = write.body.filter(|_| write.method == Method::PUT) {
             self.check_image(request, body).await?;
@@ -124,7 +136,8 @@ impl Reader {
             (_, true) => (Action::Create, Field::between(&Value::Null, &chosen(id, &after))),
             _ => (Action::Update, Field::between(&shown(&before), &shown(&after))),
         };
-        let has_failed = action == Action::Update && before["properties"]["provisioningState"] == "Failed";
+        let has_failed =
+            action == Action::Update && before["properties"]["provisioningState"] == "Failed";
         let why = has_failed.then(|| "it has failed, and is sent again".into());
         if !(deletes && before.is_null()) {
             let call = format!("{} {}", write.method, write.id);
@@ -139,11 +152,18 @@ impl Reader {
     async fn check_image(&self, request: &Request, body: &Value) -> Result<(), Failure> {
         let (id, chosen) = (&request.id, chosen(&request.id, body));
         let location = body["location"].as_str().unwrap_or_default();
-        let Some((path, api)) = whereabouts(id.parent().parent(), location, &chosen["image"]) else {
+        let Some((path, api)) = whereabouts(id.parent().parent(), location, &chosen["image"])
+        else {
             return Ok(());
         };
         let is_new = request.creates() || *id.kind() != kind::VM;
-        if !is_new || !self.session.lacks(&path, api).await.map_err(|it| it.context("cannot look its image up"))? {
+        if !is_new
+            || !self
+                .session
+                .lacks(&path, api)
+                .await
+                .map_err(|it| it.context("cannot look its image up"))?
+        {
             return Ok(());
         }
         let parts = ["communityGalleryImageId", "id", "publisher", "offer", "sku", "version"];
@@ -188,14 +208,24 @@ mod tests {
     #[test]
     fn each_form_of_image_has_its_path() {
         let region = "/subscriptions/s/providers/Microsoft.Compute/locations/EastUS";
-        let sold = |version| json!({"publisher": "p", "offer": "o", "sku": "k", "version": version});
+        let sold =
+            |version| json!({"publisher": "p", "offer": "o", "sku": "k", "version": version});
         let shared = |version| json!({"communityGalleryImageId": format!("/CommunityGalleries/g/Images/i/Versions/{version}")});
         for (image, path) in [
-            (sold("1.0"), format!("{region}/publishers/p/artifacttypes/vmimage/offers/o/skus/k/versions/1.0")),
-            (sold("latest"), format!("{region}/publishers/p/artifacttypes/vmimage/offers/o/skus/k/versions")),
+            (
+                sold("1.0"),
+                format!("{region}/publishers/p/artifacttypes/vmimage/offers/o/skus/k/versions/1.0"),
+            ),
+            (
+                sold("latest"),
+                format!("{region}/publishers/p/artifacttypes/vmimage/offers/o/skus/k/versions"),
+            ),
             (shared("1.0"), format!("{region}/communityGalleries/g/images/i/versions/1.0")),
             (shared("latest"), format!("{region}/communityGalleries/g/images/i")),
-            (json!({"id": "/subscriptions/t/galleries/g/images/i/versions/latest"}), "/subscriptions/t/galleries/g/images/i".into()),
+            (
+                json!({"id": "/subscriptions/t/galleries/g/images/i/versions/latest"}),
+                "/subscriptions/t/galleries/g/images/i".into(),
+            ),
         ] {
             let (found, _) = whereabouts(&Id::subscription("s"), "East US", &image).unwrap();
             assert_eq!(found.to_string(), path);

@@ -11,7 +11,12 @@ use super::sandbox::Store;
 const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
 /// An object that is refused stays as it was.
-pub(super) fn apply(store: &mut Store, given: Value, rollouts: &mut Rollouts, remarks: &mut Remarks) {
+pub(super) fn apply(
+    store: &mut Store,
+    given: Value,
+    rollouts: &mut Rollouts,
+    remarks: &mut Remarks,
+) {
     let (kinds, subject) = (store.kinds(), given.subject());
     let Some(kind) = kinds.named(&subject.kind) else { return };
     let old = store.get(&subject).cloned();
@@ -33,7 +38,9 @@ pub(super) fn apply(store: &mut Store, given: Value, rollouts: &mut Rollouts, re
 fn reshapes(old: Option<&Value>, new: &Value) -> bool {
     fn covers(old: &Value, new: &Value) -> bool {
         match (old, new) {
-            (Value::Object(_), Value::Object(new)) => new.iter().all(|(key, it)| covers(&old[key], it)),
+            (Value::Object(_), Value::Object(new)) => {
+                new.iter().all(|(key, it)| covers(&old[key], it))
+            }
             (Value::Array(old), Value::Array(new)) => {
                 old.len() == new.len() && old.iter().zip(new).all(|(old, new)| covers(old, new))
             }
@@ -68,7 +75,8 @@ fn applied(kind: &Kind, mut given: Value, old: Option<&Value>) -> Result<Value, 
 
 /// The shape of the spec that was last applied in this version, from the client or the server.
 fn last_applied(live: &Value, api_version: &Value) -> Value {
-    let by_client = live.annotation(LAST_APPLIED).and_then(|it| serde_json::from_str::<Value>(it).ok());
+    let by_client =
+        live.annotation(LAST_APPLIED).and_then(|it| serde_json::from_str::<Value>(it).ok());
     if let Some(applied) = by_client.filter(|it| it["apiVersion"] == *api_version) {
         return applied["spec"].clone();
     }
@@ -109,7 +117,8 @@ mod tests {
 
     #[test]
     fn what_left_the_file_goes_and_what_others_wrote_stays() {
-        let before = json!({"apiVersion": VERSION, "spec": {"tags": {"a": "1", "b": "1"}, "old": 1}});
+        let before =
+            json!({"apiVersion": VERSION, "spec": {"tags": {"a": "1", "b": "1"}, "old": 1}});
         let managed = json!({"f:spec": {"f:tags": {".": {}, "f:a": {}, "f:b": {}}, "f:old": {}}});
         let managed = json!([{"operation": "Apply", "apiVersion": VERSION, "fieldsV1": managed}]);
         let kinds = Kinds::usual();

@@ -17,8 +17,11 @@ const PAUSED: &str = "cluster.x-k8s.io/paused";
 const BOOTSTRAP_SECRET: &str = "plimsoll-plan-bootstrap";
 
 /// The kinds that own an object of a provider's, and the path to the spec that names it.
-const OWNERS: [(&str, &[&str]); 3] =
-    [("Cluster", &["spec"]), ("Machine", &["spec"]), ("MachinePool", &["spec", "template", "spec"])];
+const OWNERS: [(&str, &[&str]); 3] = [
+    ("Cluster", &["spec"]),
+    ("Machine", &["spec"]),
+    ("MachinePool", &["spec", "template", "spec"]),
+];
 
 /// Lifts every pause, since a plan shows what would follow, and sets the first owners.
 pub(super) fn prepare(store: &mut Store, remarks: &mut Remarks) {
@@ -35,8 +38,9 @@ pub(super) fn prepare(store: &mut Store, remarks: &mut Remarks) {
     }
     for name in subjects.iter().map(|it| &it.namespace).filter(|it| !it.is_empty()) {
         let known = store.get(&subject("Namespace", "", name)).cloned();
-        let mut namespace =
-            known.unwrap_or_else(|| json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}}));
+        let mut namespace = known.unwrap_or_else(
+            || json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}}),
+        );
         namespace.set(&["metadata", "labels", "kubernetes.io/metadata.name"], name.as_str());
         store.put(namespace);
     }
@@ -64,7 +68,9 @@ pub(super) fn step(store: &mut Store) {
         let it = object.beside(owner.text("/kind"), owner.text("/name"));
         store.get(&it).is_none() && store.recall(&it).is_some()
     };
-    let orphans = store.all().filter(|it| !it.owners().is_empty() && it.owners().iter().all(|owner| is_gone(it, owner)));
+    let orphans = store
+        .all()
+        .filter(|it| !it.owners().is_empty() && it.owners().iter().all(|owner| is_gone(it, owner)));
     let orphans: Vec<_> = orphans.map(Value::subject).collect();
     orphans.iter().for_each(|it| store.delete(it));
 }
@@ -105,7 +111,8 @@ pub(super) fn is_provisioned(infrastructure: &Value) -> bool {
 }
 
 fn adopt(store: &mut Store, owner: &Value, spec: &[&str], infrastructure: &Subject) {
-    let join = |it: &mut Value| it.set(&["metadata", "labels", CLUSTER_NAME_LABEL], cluster_name(owner));
+    let join =
+        |it: &mut Value| it.set(&["metadata", "labels", CLUSTER_NAME_LABEL], cluster_name(owner));
     store.edit(infrastructure, |it| {
         it.own_by(owner);
         join(it);
@@ -135,7 +142,8 @@ fn bootstrap(store: &mut Store, owner: &Value, spec: &[&str]) {
     if store.get(&secret).is_none() {
         let metadata = json!({"name": secret.name, "namespace": secret.namespace});
         let data = json!({"value": ByteString(b"#cloud-config\n".into()), "format": ByteString(b"cloud-config".into())});
-        store.put(json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "data": data}));
+        store
+            .put(json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "data": data}));
     }
     store.edit(&owner.subject(), |it| it.set(&path, BOOTSTRAP_SECRET));
 }
@@ -147,7 +155,11 @@ fn tear_down(store: &mut Store, owner: &Value, infrastructure: &Subject) {
     if owner["kind"] == "Cluster" {
         let machines = store.of_kind("Machine").chain(store.of_kind("MachinePool"));
         for it in machines.filter(|it| it.beside("Cluster", cluster_name(it)) == owner.subject()) {
-            let stage = if it.label(CONTROL_PLANE_LABEL).is_some() { &mut *control_plane } else { &mut *workers };
+            let stage = if it.label(CONTROL_PLANE_LABEL).is_some() {
+                &mut *control_plane
+            } else {
+                &mut *workers
+            };
             stage.insert(it.subject());
         }
     }
@@ -160,10 +172,13 @@ fn tear_down(store: &mut Store, owner: &Value, infrastructure: &Subject) {
 
 /// Whether a Machine is one of a MachineDeployment's or a control plane's.
 pub(super) fn is_member(machine: &Value, group: &Value) -> bool {
-    let is_near = machine.beside("", cluster_name(machine)) == group.beside("", cluster_name(group));
+    let is_near =
+        machine.beside("", cluster_name(machine)) == group.beside("", cluster_name(group));
     is_near
         && match group.text("/kind") {
-            "MachineDeployment" => machine.label(DEPLOYMENT_LABEL) == Some(group.text("/metadata/name")),
+            "MachineDeployment" => {
+                machine.label(DEPLOYMENT_LABEL) == Some(group.text("/metadata/name"))
+            }
             _ => machine.label(CONTROL_PLANE_LABEL).is_some(),
         }
 }

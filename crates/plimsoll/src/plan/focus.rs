@@ -16,16 +16,23 @@ pub(super) fn select(text: &str, kinds: &Kinds, namespace: &str) -> Result<Subje
     let Some((word, name)) = text.split_once('/').filter(|(_, name)| is_name(name)) else {
         bail!("{text:?} is not KIND/NAME; write it like cluster/prod, or name a file with -f");
     };
-    match kinds.typed(word).filter(|it| it.is_cluster_apis() || (it.provider.is_some() && it.is_namespaced)) {
+    match kinds
+        .typed(word)
+        .filter(|it| it.is_cluster_apis() || (it.provider.is_some() && it.is_namespaced))
+    {
         Some(kind) => Ok(subject(&kind.resource.kind, namespace, name)),
-        None => bail!("a plan has no kind {word:?}; try cluster or machine, or name a file with -f"),
+        None => {
+            bail!("a plan has no kind {word:?}; try cluster or machine, or name a file with -f")
+        }
     }
 }
 
 /// An object, preceded by all that it belongs to.
 pub(super) fn lineage(store: &Store, of: &Subject) -> Vec<Subject> {
     let mut line = vec![of.clone()];
-    while let Some(parent) = line.last().and_then(|it| parent(store, it)).filter(|it| !line.contains(it)) {
+    while let Some(parent) =
+        line.last().and_then(|it| parent(store, it)).filter(|it| !line.contains(it))
+    {
         line.push(parent);
     }
     line.reverse();
@@ -34,11 +41,17 @@ pub(super) fn lineage(store: &Store, of: &Subject) -> Vec<Subject> {
 
 fn parent(store: &Store, of: &Subject) -> Option<Subject> {
     let object = store.recall(of).filter(|_| of.kind != "Cluster")?;
-    let groups = ["MachineDeployment", "KubeadmControlPlane"].into_iter().filter(|_| of.kind == "Machine");
+    let groups =
+        ["MachineDeployment", "KubeadmControlPlane"].into_iter().filter(|_| of.kind == "Machine");
     let group = groups.flat_map(|kind| store.recall_kind(kind)).find(|it| is_member(object, it));
     let owners = object.owners().iter().map(|it| object.beside(it.text("/kind"), it.text("/name")));
     let cluster = object.beside("Cluster", cluster_name(object));
-    group.map(Value::subject).into_iter().chain(owners).chain([cluster]).find(|it| store.recall(it).is_some())
+    group
+        .map(Value::subject)
+        .into_iter()
+        .chain(owners)
+        .chain([cluster])
+        .find(|it| store.recall(it).is_some())
 }
 
 fn cluster_of(store: &Store, object: &Subject) -> Option<Subject> {
@@ -90,7 +103,11 @@ impl Focus {
 }
 
 /// Deletes the selected object, or else those of the files, or else every Cluster.
-pub(super) fn delete(store: &mut Store, selected: Option<Subject>, given: &[Subject]) -> Result<()> {
+pub(super) fn delete(
+    store: &mut Store,
+    selected: Option<Subject>,
+    given: &[Subject],
+) -> Result<()> {
     let named: Vec<_> = given.iter().filter(|it| it.kind != "Secret").collect();
     let doomed: Vec<_> = match selected {
         Some(selected) => vec![selected],
@@ -98,10 +115,14 @@ pub(super) fn delete(store: &mut Store, selected: Option<Subject>, given: &[Subj
         None => {
             let present: Vec<_> = named.into_iter().filter(|it| store.get(it).is_some()).collect();
             // A deletion still needs its identity, which a finalizer would hold until then.
-            let present = present.into_iter().filter(|it| !it.kind.ends_with("Identity") && it.kind != "Namespace");
+            let present = present
+                .into_iter()
+                .filter(|it| !it.kind.ends_with("Identity") && it.kind != "Namespace");
             let present: Vec<_> = present.cloned().collect();
             if present.is_empty() {
-                bail!("the cluster has none of the files' objects to delete; choose a namespace with -n");
+                bail!(
+                    "the cluster has none of the files' objects to delete; choose a namespace with -n"
+                );
             }
             present
         }

@@ -60,14 +60,17 @@ impl Live {
         let (mut readable, mut forbidden) = (BTreeSet::new(), BTreeMap::new());
         for kind in kinds.all().iter().filter(|it| it.is_namespaced) {
             let (name, provider) = (&kind.resource.kind, kind.provider.as_deref());
-            let is_beside = |end| around.contains(name) || around.iter().any(|it| it.ends_with(end));
+            let is_beside =
+                |end| around.contains(name) || around.iter().any(|it| it.ends_with(end));
             let is_shut = provider.is_some_and(|it| forbidden.contains_key(it));
             if name == "Secret" || is_shut || !kind.listed_with.is_none_or(is_beside) {
                 continue;
             }
             let versions = self.versions(kind, &mut served).await?;
             if name == "Cluster" && versions.first().is_some_and(|it| *it != kind.resource) {
-                bail!("the cluster's Cluster API does not serve v1beta2; upgrade it to 1.11 or later");
+                bail!(
+                    "the cluster's Cluster API does not serve v1beta2; upgrade it to 1.11 or later"
+                );
             }
             match (self.list_any(&versions).await, provider) {
                 (Ok(objects), _) => {
@@ -75,7 +78,9 @@ impl Live {
                     around.extend(objects.first().map(|_| name.clone()));
                     objects.into_iter().try_for_each(|object| adopt(store, kind, object))?;
                 }
-                (Err(error), Some(provider)) if is_forbidden(&error) && !readable.contains(provider) => {
+                (Err(error), Some(provider))
+                    if is_forbidden(&error) && !readable.contains(provider) =>
+                {
                     forbidden.insert(provider, Error::cannot(format!("list {name}s"), &error));
                 }
                 (Err(error), _) => bail!(Error::cannot(format!("list {name}s"), &error)),
@@ -83,8 +88,11 @@ impl Live {
         }
         let clusters = store.of_kind("Cluster").chain(given);
         around.extend(clusters.filter_map(|it| Some(it.referent("/spec/infrastructureRef")?.kind)));
-        let is_needed = |provider: &str| around.iter().any(|it| kinds.provider(it) == Some(provider));
-        if let Some((_, error)) = forbidden.iter().find(|(it, _)| readable.is_empty() || is_needed(it)) {
+        let is_needed =
+            |provider: &str| around.iter().any(|it| kinds.provider(it) == Some(provider));
+        if let Some((_, error)) =
+            forbidden.iter().find(|(it, _)| readable.is_empty() || is_needed(it))
+        {
             bail!(error.clone());
         } else if readable.is_empty() && given.is_empty() {
             bail!(Error::not_served("OpenStackClusters or AzureClusters", "openstack,azure"));
@@ -93,7 +101,12 @@ impl Live {
     }
 
     /// Identities may lie outside the namespaces, and may ask for a namespace's labels.
-    async fn copy_referents(&self, store: &mut Store, given: &[Value], served: &mut Served) -> Result<()> {
+    async fn copy_referents(
+        &self,
+        store: &mut Store,
+        given: &[Value],
+        served: &mut Served,
+    ) -> Result<()> {
         let (kinds, mut wanted) = (store.kinds(), BTreeSet::new());
         for object in store.all().chain(given) {
             let own = object.subject();
@@ -106,7 +119,9 @@ impl Live {
             let is_valid = is_name(&it.name) && (it.namespace.is_empty() || is_name(&it.namespace));
             let kind = kinds.named(&it.kind).filter(|_| is_valid && store.get(&it).is_none());
             let Some(kind) = kind else { continue };
-            let Some(version) = self.versions(kind, served).await?.into_iter().next() else { continue };
+            let Some(version) = self.versions(kind, served).await?.into_iter().next() else {
+                continue;
+            };
             match self.api(&version, &it.namespace).get_opt(&it.name).await {
                 Ok(found) => found.into_iter().try_for_each(|it| adopt(store, kind, json!(it)))?,
                 // Few may read namespaces, and few identities select by their labels.
@@ -133,7 +148,8 @@ impl Live {
                 served.insert(api_version.clone(), plurals);
             }
         }
-        versions.retain(|it| served.get(&it.api_version).is_some_and(|all| all.contains(&it.plural)));
+        versions
+            .retain(|it| served.get(&it.api_version).is_some_and(|all| all.contains(&it.plural)));
         Ok(versions)
     }
 
@@ -152,7 +168,8 @@ impl Live {
     async fn list(&self, resource: &ApiResource) -> kube::Result<Vec<Value>> {
         let mut objects = Vec::new();
         for namespace in self.namespaces.clone().unwrap_or_else(|| [String::new()].into()) {
-            let (api, mut params) = (self.api(resource, &namespace), ListParams::default().limit(PAGE));
+            let (api, mut params) =
+                (self.api(resource, &namespace), ListParams::default().limit(PAGE));
             loop {
                 let page = api.list(&params).await?;
                 objects.extend(page.items.iter().map(|object| json!(object)));

@@ -43,7 +43,12 @@ pub(super) struct Remarks {
 impl Problem {
     /// What a pass left unfinished. A step that was only blocked has its cause in another.
     pub(super) fn of(object: &Subject, outcomes: &[Outcome]) -> BTreeSet<Self> {
-        let problem = |class, reason, message: &str| Self { object: object.clone(), class, reason, message: message.into() };
+        let problem = |class, reason, message: &str| Self {
+            object: object.clone(),
+            class,
+            reason,
+            message: message.into(),
+        };
         let causes = outcomes.iter().filter_map(|outcome| match outcome {
             Outcome::Waiting(wait) => Some((Class::Waiting, wait.why())),
             Outcome::Failed(Failure::Transient(why)) => Some((Class::Transient, why)),
@@ -61,8 +66,19 @@ impl Problem {
 }
 
 impl Remarks {
-    pub(super) fn problem(&mut self, object: &Subject, class: Class, reason: &'static str, message: impl Into<String>) {
-        self.problems.insert(Problem { object: object.clone(), class, reason, message: message.into() });
+    pub(super) fn problem(
+        &mut self,
+        object: &Subject,
+        class: Class,
+        reason: &'static str,
+        message: impl Into<String>,
+    ) {
+        self.problems.insert(Problem {
+            object: object.clone(),
+            class,
+            reason,
+            message: message.into(),
+        });
     }
 
     pub(super) fn refusal(&mut self, object: &Subject, message: &str) {

@@ -74,7 +74,8 @@ impl Report {
         }
         changes.sort_by_cached_key(|it| (line(&it.object), it.action, it.target.clone()));
 
-        let kept = record.kept.into_iter().map(|((object, target), why)| Kept { target, object, why });
+        let kept =
+            record.kept.into_iter().map(|((object, target), why)| Kept { target, object, why });
         // What machines share is kept by each but the last.
         let stays = |it: &Kept| it.target.id.as_ref().is_none_or(|id| !deleted.contains(id));
         let kept: Vec<_> = kept.filter(|it| shows(&it.object) && stays(it)).collect();
@@ -102,14 +103,21 @@ impl Report {
     }
 
     fn summary(&self) -> String {
-        let counts = [Action::Create, Action::Update, Action::Replace, Action::Delete].map(|action| {
-            format!("{} to {}", self.changes.iter().filter(|it| it.action == action).count(), verb(action))
-        });
+        let counts =
+            [Action::Create, Action::Update, Action::Replace, Action::Delete].map(|action| {
+                format!(
+                    "{} to {}",
+                    self.changes.iter().filter(|it| it.action == action).count(),
+                    verb(action)
+                )
+            });
         match (self.result, self.problems.len()) {
             (Verdict::NoChange, _) => "No change.".into(),
             (Verdict::Changes, _) => format!("Plan: {}.", counts.join(", ")),
             (_, 1) => format!("The plan is incomplete: 1 problem. So far {}.", counts.join(", ")),
-            (_, all) => format!("The plan is incomplete: {all} problems. So far {}.", counts.join(", ")),
+            (_, all) => {
+                format!("The plan is incomplete: {all} problems. So far {}.", counts.join(", "))
+            }
         }
     }
 }
@@ -133,7 +141,9 @@ fn take_stock(record: &Record, store: &Store, remarks: &mut Remarks) {
             None if object.annotation(MANAGED_BY).is_some() => {
                 remarks.note(Some(&subject), "another system manages it, so it is left alone");
             }
-            None => remarks.problem(&subject, Class::Waiting, "Unexamined", "no operator examined it"),
+            None => {
+                remarks.problem(&subject, Class::Waiting, "Unexamined", "no operator examined it")
+            }
         }
     }
 }
@@ -146,10 +156,13 @@ fn root_causes(remarks: &Remarks, store: &Store) -> Vec<Problem> {
     let has_refusals = remarks.has_refusals();
     let is_explained = |line: &[Subject], problem: &Problem| {
         let is_relayed = all.iter().any(|(_, other)| {
-            other.object != problem.object && line.contains(&other.object) && other.message.contains(&problem.message)
+            other.object != problem.object
+                && line.contains(&other.object)
+                && other.message.contains(&problem.message)
         });
         let follows = has_refusals || failing.contains(&line.first());
-        problem.class != Class::Refused && (is_relayed || (problem.class == Class::Waiting && follows))
+        problem.class != Class::Refused
+            && (is_relayed || (problem.class == Class::Waiting && follows))
     };
     let mut causes: Vec<_> = all.iter().filter(|(line, it)| !is_explained(line, it)).collect();
     if causes.is_empty() {

@@ -6,7 +6,9 @@ use plimsoll_kube::cluster_api::CLUSTER_NAME_LABEL;
 use plimsoll_kube::rehearsal::Subject;
 use serde_json::{Value, json};
 
-use super::cluster_api::{CONTROL_PLANE_LABEL, DEPLOYMENT_LABEL, cluster_name, is_provisioned, members};
+use super::cluster_api::{
+    CONTROL_PLANE_LABEL, DEPLOYMENT_LABEL, cluster_name, is_provisioned, members,
+};
 use super::object::{Object, title};
 use super::remarks::{Class, Remarks};
 use super::sandbox::Store;
@@ -52,9 +54,11 @@ impl Recipe {
 
     /// How a machine differs from those that it makes.
     fn outdates(&self, store: &Store, machine: &Value) -> Option<&'static str> {
-        let infrastructure = machine.referent("/spec/infrastructureRef").and_then(|it| store.get(&it));
+        let infrastructure =
+            machine.referent("/spec/infrastructureRef").and_then(|it| store.get(&it));
         let origin = infrastructure.and_then(|it| it.annotation(CLONED_FROM));
-        let differs = |field: &str| !self.spec[field].is_null() && self.spec[field] != machine["spec"][field];
+        let differs =
+            |field: &str| !self.spec[field].is_null() && self.spec[field] != machine["spec"][field];
         let reasons = [
             (origin.is_some_and(|it| it != self.template.name), "another machine template"),
             (differs("version"), "another version"),
@@ -67,16 +71,26 @@ impl Recipe {
     fn stamp(&self, store: &mut Store, name: &str, remarks: &mut Remarks) -> Option<[Subject; 2]> {
         let (kinds, template) = (store.kinds(), &store.get(&self.template)?["spec"]["template"]);
         let resource = &kinds.named(self.template.kind.strip_suffix("Template")?)?.resource;
-        let mut metadata = json!({"name": name, "namespace": self.template.namespace, "labels": self.labels});
+        let mut metadata =
+            json!({"name": name, "namespace": self.template.namespace, "labels": self.labels});
         metadata.set(&["labels", CLUSTER_NAME_LABEL], self.cluster.as_str());
         let mut machine = json!({"apiVersion": "cluster.x-k8s.io/v1beta2", "kind": "Machine", "metadata": metadata, "spec": self.spec});
         machine.set(&["spec", "clusterName"], self.cluster.as_str());
-        machine.set(&["spec", "infrastructureRef"], json!({"apiGroup": resource.group, "kind": resource.kind, "name": name}));
+        machine.set(
+            &["spec", "infrastructureRef"],
+            json!({"apiGroup": resource.group, "kind": resource.kind, "name": name}),
+        );
 
         let mut new = template.clone();
         let origin = format!("{}.{}", self.template.kind, resource.group);
-        metadata.set(&["annotations"], json!({CLONED_FROM: self.template.name, CLONED_FROM_KIND: origin}));
-        json_patch::merge(&mut new, &json!({"apiVersion": resource.api_version, "kind": resource.kind, "metadata": metadata}));
+        metadata.set(
+            &["annotations"],
+            json!({CLONED_FROM: self.template.name, CLONED_FROM_KIND: origin}),
+        );
+        json_patch::merge(
+            &mut new,
+            &json!({"apiVersion": resource.api_version, "kind": resource.kind, "metadata": metadata}),
+        );
         match kinds.named(&resource.kind)?.admit(new, None) {
             Ok(new) => Some([store.put(machine).subject(), store.put(new).subject()]),
             Err(refusals) => {
@@ -99,7 +113,8 @@ impl Rollouts {
         match new.text("/kind") {
             "MachineDeployment" | "KubeadmControlPlane" => {
                 self.pending.retain(|(it, _)| *it != new.subject());
-                self.pending.push((new.subject(), old.is_some_and(|old| bootstrap(old) != bootstrap(new))));
+                self.pending
+                    .push((new.subject(), old.is_some_and(|old| bootstrap(old) != bootstrap(new))));
             }
             kind if kind.ends_with("MachineTemplate") && old.is_none() => {
                 self.untried.insert(new.subject());
@@ -112,10 +127,13 @@ impl Rollouts {
     pub(super) fn step(&mut self, store: &mut Store, remarks: &mut Remarks) {
         for (subject, is_reconfigured) in std::mem::take(&mut self.pending) {
             let Some(group) = store.get(&subject).cloned() else { continue };
-            let recipe = Recipe::of(&group).filter(|it| store.kinds().provider(&it.template.kind).is_some());
+            let recipe =
+                Recipe::of(&group).filter(|it| store.kinds().provider(&it.template.kind).is_some());
             let Some(recipe) = recipe else { continue };
             let (cluster, template) = (group.beside("Cluster", &recipe.cluster), &recipe.template);
-            if let Some(missing) = [&cluster, template].into_iter().find(|it| store.get(it).is_none()) {
+            if let Some(missing) =
+                [&cluster, template].into_iter().find(|it| store.get(it).is_none())
+            {
                 let message = match missing.name.as_str() {
                     "" => "no Cluster names it".into(),
                     _ => format!("there is no {}", title(missing)),
@@ -132,18 +150,31 @@ impl Rollouts {
         done.iter().flat_map(|(_, old)| old).for_each(|machine| store.delete(machine));
     }
 
-    fn begin(&mut self, store: &mut Store, group: &Value, mut recipe: Recipe, is_reconfigured: bool, remarks: &mut Remarks) {
+    fn begin(
+        &mut self,
+        store: &mut Store,
+        group: &Value,
+        mut recipe: Recipe,
+        is_reconfigured: bool,
+        remarks: &mut Remarks,
+    ) {
         let (subject, replicas) = (group.subject(), &group["spec"]["replicas"]);
         let replicas = if replicas.is_null() { Some(1) } else { replicas.as_u64() };
-        let Some(replicas) = replicas.filter(|it| *it <= MOST_REPLICAS).map(|it| it as usize) else {
-            return remarks.refusal(&subject, &format!("spec.replicas: must be from 0 to {MOST_REPLICAS}"));
+        let Some(replicas) = replicas.filter(|it| *it <= MOST_REPLICAS).map(|it| it as usize)
+        else {
+            return remarks
+                .refusal(&subject, &format!("spec.replicas: must be from 0 to {MOST_REPLICAS}"));
         };
         let members = members(store, group);
         let mut machines: Vec<_> = members.iter().filter_map(|it| store.get(it)).collect();
-        machines.sort_by_key(|it| (it.annotation(GOES_FIRST).is_some(), it.text("/metadata/creationTimestamp").to_owned()));
+        machines.sort_by_key(|it| {
+            (it.annotation(GOES_FIRST).is_some(), it.text("/metadata/creationTimestamp").to_owned())
+        });
         let (owner, mut kept, mut old) = (title(&subject), 0, Vec::new());
         for machine in machines {
-            let cause = recipe.outdates(store, machine).or(is_reconfigured.then_some("another bootstrap configuration"));
+            let cause = recipe
+                .outdates(store, machine)
+                .or(is_reconfigured.then_some("another bootstrap configuration"));
             let cause = match cause {
                 Some(cause) => format!("its machine is replaced, as {owner} has {cause}"),
                 None if kept == replicas => {
@@ -169,7 +200,9 @@ impl Rollouts {
                 recipe.spec.set(&["failureDomain"], zone.as_str());
             }
             self.untried.remove(&recipe.template);
-            let Some([machine, infrastructure]) = recipe.stamp(store, name, remarks) else { return };
+            let Some([machine, infrastructure]) = recipe.stamp(store, name, remarks) else {
+                return;
+            };
             remarks.note(Some(&subject), "Cluster API will give the new machines other names");
             let cause = match old.get(index) {
                 Some(old) => format!("its machine replaces {}", title(old)),
@@ -183,7 +216,11 @@ impl Rollouts {
 
     /// Makes one machine from each new template that is still unused, to find its mistakes.
     /// Returns each Machine with its template.
-    pub(super) fn try_templates(self, store: &mut Store, remarks: &mut Remarks) -> Vec<(Subject, Subject)> {
+    pub(super) fn try_templates(
+        self,
+        store: &mut Store,
+        remarks: &mut Remarks,
+    ) -> Vec<(Subject, Subject)> {
         let mut trials = Vec::new();
         for template in self.untried {
             let Some(recipe) = trial(store, &template) else {
@@ -205,7 +242,8 @@ fn trial(store: &Store, template: &Subject) -> Option<Recipe> {
     }
     let (kinds, named) = (store.kinds(), cluster_name(store.get(template)?));
     let fits = |cluster: &Subject| {
-        let provider = infrastructure(store, cluster).and_then(|it| kinds.provider(it.text("/kind")));
+        let provider =
+            infrastructure(store, cluster).and_then(|it| kinds.provider(it.text("/kind")));
         cluster.namespace == template.namespace
             && provider == kinds.provider(&template.kind)
             && (named.is_empty() || named == cluster.name)
@@ -213,8 +251,17 @@ fn trial(store: &Store, template: &Subject) -> Option<Recipe> {
     let unpaused = store.of_kind("Cluster").filter(|it| it["spec"]["paused"] != true);
     let clusters: Vec<_> = unpaused.map(Value::subject).filter(fits).collect();
     let [cluster] = &clusters[..] else { return None };
-    let labels = if template.name.contains("control-plane") { json!({CONTROL_PLANE_LABEL: ""}) } else { json!({}) };
-    Some(Recipe { template: template.clone(), cluster: cluster.name.clone(), labels, spec: json!({"version": "latest"}) })
+    let labels = if template.name.contains("control-plane") {
+        json!({CONTROL_PLANE_LABEL: ""})
+    } else {
+        json!({})
+    };
+    Some(Recipe {
+        template: template.clone(),
+        cluster: cluster.name.clone(),
+        labels,
+        spec: json!({"version": "latest"}),
+    })
 }
 
 fn infrastructure<'a>(store: &'a Store, cluster: &Subject) -> Option<&'a Value> {
@@ -224,7 +271,8 @@ fn infrastructure<'a>(store: &'a Store, cluster: &Subject) -> Option<&'a Value> 
 /// The failure domains over which a control plane spreads; none for any other group.
 fn control_plane_zones(store: &Store, group: &Value) -> Vec<String> {
     let cluster = infrastructure(store, &group.beside("Cluster", cluster_name(group)));
-    let cluster = cluster.filter(|_| group["kind"] == "KubeadmControlPlane").unwrap_or(&Value::Null);
+    let cluster =
+        cluster.filter(|_| group["kind"] == "KubeadmControlPlane").unwrap_or(&Value::Null);
     // The contract v1beta1 has a map, and v1beta2 a list.
     let by_name = cluster["status"]["failureDomains"].as_object().into_iter().flatten();
     let listed = cluster.list("/status/failureDomains").iter().map(|it| (it.text("/name"), it));

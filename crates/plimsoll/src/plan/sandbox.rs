@@ -49,13 +49,15 @@ struct Route<'a> {
 impl<'a> Route<'a> {
     fn of(uri: &'a Uri) -> Option<Self> {
         let steps: Vec<_> = uri.path().split('/').collect();
-        let (root, rest) = steps.split_at_checked(if steps.get(1) == Some(&"api") { 3 } else { 4 })?;
+        let (root, rest) =
+            steps.split_at_checked(if steps.get(1) == Some(&"api") { 3 } else { 4 })?;
         let group = if let [_, _, group, _] = root { *group } else { "" };
         let (namespace, rest) = match rest {
             ["namespaces", namespace, rest @ ..] if !rest.is_empty() => (Some(*namespace), rest),
             _ => (None, rest),
         };
-        let (plural, name, is_status) = (*rest.first()?, rest.get(1).copied(), rest.get(2) == Some(&"status"));
+        let (plural, name, is_status) =
+            (*rest.first()?, rest.get(1).copied(), rest.get(2) == Some(&"status"));
         Some(Self { root: root.join("/"), group, namespace, plural, name, is_status })
     }
 }
@@ -72,7 +74,10 @@ fn reply(code: u16, body: &Value) -> Reply {
 
 fn status(code: u16, reason: &str, message: &str) -> Reply {
     let status = if code < 300 { "Success" } else { "Failure" };
-    reply(code, &json!({"kind": "Status", "status": status, "code": code, "reason": reason, "message": message}))
+    reply(
+        code,
+        &json!({"kind": "Status", "status": status, "code": code, "reason": reason, "message": message}),
+    )
 }
 
 fn not_found() -> Reply {
@@ -90,7 +95,12 @@ impl Drop for Reading<'_> {
 
 impl Sandbox {
     pub(super) fn new(store: Store, live: Option<Live>) -> Self {
-        Self { store: Mutex::new(store), unserved: Mutex::default(), live, reading: AtomicUsize::default() }
+        Self {
+            store: Mutex::new(store),
+            unserved: Mutex::default(),
+            live,
+            reading: AtomicUsize::default(),
+        }
     }
 
     pub(super) fn client(self: Arc<Self>) -> kube::Client {
@@ -102,7 +112,10 @@ impl Sandbox {
         self.reading.load(Ordering::Relaxed) > 0
     }
 
-    async fn serve(self: Arc<Self>, request: Request<kube::client::Body>) -> Result<Reply, BoxError> {
+    async fn serve(
+        self: Arc<Self>,
+        request: Request<kube::client::Body>,
+    ) -> Result<Reply, BoxError> {
         let (head, body) = request.into_parts();
         let body: Value = serde_json::from_slice(&body.collect_bytes().await?).unwrap_or_default();
         let (method, uri, kinds) = (head.method.as_str(), &head.uri, self.store.lock().kinds());
@@ -112,46 +125,64 @@ impl Sandbox {
         };
         let Some(route) = Route::of(uri) else { return Ok(unserved()) };
         let is_watch = parameter(uri, "watch") == Some("true");
-        let is_it = |it: &&Kind| it.resource.group == route.group && it.resource.plural == route.plural;
+        let is_it =
+            |it: &&Kind| it.resource.group == route.group && it.resource.plural == route.plural;
         let Some(kind) = kinds.all().iter().find(is_it) else {
             return Ok(match method {
-                "GET" if is_watch => Response::new(Body::from_stream(stream::pending::<Result<String, Infallible>>())),
+                "GET" if is_watch => Response::new(Body::from_stream(stream::pending::<
+                    Result<String, Infallible>,
+                >())),
                 "GET" => self.read_through(&route, uri).await?,
                 "POST" if route.plural == "events" => reply(201, &body),
                 _ => unserved(),
             });
         };
 
-        let range = Range { kind: kind.resource.kind.clone(), namespace: route.namespace.map(Into::into) };
-        let it = route.name.map(|name| subject(&range.kind, route.namespace.unwrap_or_default(), name));
-        if let Some(secret) = it.as_ref().filter(|it| it.kind == "Secret" && self.store.lock().recall(it).is_none()) {
+        let range =
+            Range { kind: kind.resource.kind.clone(), namespace: route.namespace.map(Into::into) };
+        let it =
+            route.name.map(|name| subject(&range.kind, route.namespace.unwrap_or_default(), name));
+        if let Some(secret) =
+            it.as_ref().filter(|it| it.kind == "Secret" && self.store.lock().recall(it).is_none())
+        {
             let found = self.read_through(&route, &uri.path().parse()?).await?;
             if !found.status().is_success() {
                 return Ok(found);
             }
-            let found = serde_json::from_slice(&axum::body::to_bytes(found.into_body(), OBJECT_LIMIT).await?)?;
+            let found = serde_json::from_slice(
+                &axum::body::to_bytes(found.into_body(), OBJECT_LIMIT).await?,
+            )?;
             let mut store = self.store.lock();
             if store.recall(secret).is_none() {
                 store.put(found);
             }
         }
 
-        let selects = ["labelSelector", "fieldSelector"].iter().any(|name| parameter(uri, name).is_some_and(|it| !it.is_empty()));
-        let merges = head.headers.get(CONTENT_TYPE).is_some_and(|it| it == "application/merge-patch+json");
+        let selects = ["labelSelector", "fieldSelector"]
+            .iter()
+            .any(|name| parameter(uri, name).is_some_and(|it| !it.is_empty()));
+        let merges =
+            head.headers.get(CONTENT_TYPE).is_some_and(|it| it == "application/merge-patch+json");
         let mut store = self.store.lock();
         Ok(match (method, it) {
             ("GET", None) if selects => unserved(),
             ("GET", None) if is_watch => {
                 let since = parameter(uri, "resourceVersion").and_then(|it| it.parse().ok());
                 let mut lines = store.watch(range, since.unwrap_or_default());
-                let lines = stream::poll_fn(move |cx| lines.poll_recv(cx).map(|it| it.map(Ok::<_, Infallible>)));
+                let lines = stream::poll_fn(move |cx| {
+                    lines.poll_recv(cx).map(|it| it.map(Ok::<_, Infallible>))
+                });
                 Response::new(Body::from_stream(lines))
             }
             ("GET", None) => {
-                let items: Vec<_> = store.of_kind(&range.kind).filter(|it| range.holds(it)).collect();
+                let items: Vec<_> =
+                    store.of_kind(&range.kind).filter(|it| range.holds(it)).collect();
                 let metadata = json!({"resourceVersion": store.version().to_string()});
                 let (version, list) = (&kind.resource.api_version, format!("{}List", range.kind));
-                reply(200, &json!({"apiVersion": version, "kind": list, "metadata": metadata, "items": items}))
+                reply(
+                    200,
+                    &json!({"apiVersion": version, "kind": list, "metadata": metadata, "items": items}),
+                )
             }
             ("GET", Some(it)) => store.get(&it).map_or_else(not_found, |found| reply(200, found)),
             ("POST", None) => create(&mut store, kind, route.namespace, body),
@@ -175,7 +206,9 @@ impl Sandbox {
         self.reading.fetch_add(1, Ordering::Relaxed);
         let _reading = Reading(&self.reading);
         let answer = live.get(&uri).await?;
-        if answer.status() == StatusCode::FORBIDDEN && live.get(&route.root).await?.status() == StatusCode::NOT_FOUND {
+        if answer.status() == StatusCode::FORBIDDEN
+            && live.get(&route.root).await?.status() == StatusCode::NOT_FOUND
+        {
             return Ok(not_found());
         }
         Ok(answer.map(Body::new))
@@ -206,7 +239,8 @@ fn create(store: &mut Store, kind: &Kind, namespace: Option<&str>, mut new: Valu
 
 /// Whether a request is about another version of the object, or about a namesake.
 fn is_outdated(object: &Value, expected: &Value) -> bool {
-    let differs = |field: &str| !expected[field].is_null() && expected[field] != object["metadata"][field];
+    let differs =
+        |field: &str| !expected[field].is_null() && expected[field] != object["metadata"][field];
     differs("uid") || differs("resourceVersion")
 }
 
@@ -257,7 +291,8 @@ mod tests {
     async fn it_keeps_versions_finalizers_and_watches_as_an_apiserver_does() {
         let sandbox = Arc::new(Sandbox::new(Store::new(Kinds::usual()), None));
         let api: Api<Secret> = Api::namespaced(Arc::clone(&sandbox).client(), "team");
-        let listed = api.list(&Default::default()).await.unwrap().metadata.resource_version.unwrap();
+        let listed =
+            api.list(&Default::default()).await.unwrap().metadata.resource_version.unwrap();
         let secret = json!({"metadata": {"name": "a", "finalizers": ["ours"]}});
         let secret: Secret = serde_json::from_value(secret).unwrap();
         let first = api.create(&Default::default(), &secret).await.unwrap();
@@ -273,11 +308,17 @@ mod tests {
         release(json!({"finalizers": []})).await.unwrap();
         assert_eq!(code(api.get("a").await), 404);
         let events: Vec<_> = watch.take(3).try_collect().await.unwrap();
-        assert!(matches!(events[..], [WatchEvent::Modified(_), WatchEvent::Modified(_), WatchEvent::Deleted(_)]));
+        assert!(matches!(
+            events[..],
+            [WatchEvent::Modified(_), WatchEvent::Modified(_), WatchEvent::Deleted(_)]
+        ));
         assert_eq!(*sandbox.unserved.lock(), None);
 
         let others: Api<ConfigMap> = Api::namespaced(Arc::clone(&sandbox).client(), "team");
         assert_eq!(code(others.create(&Default::default(), &ConfigMap::default()).await), 405);
-        assert_eq!(sandbox.unserved.lock().as_deref(), Some("POST /api/v1/namespaces/team/configmaps"));
+        assert_eq!(
+            sandbox.unserved.lock().as_deref(),
+            Some("POST /api/v1/namespaces/team/configmaps")
+        );
     }
 }

@@ -171,7 +171,10 @@ mod tests {
         let Faults { mut unknown, mut invalid } = check(&schema(), &object);
         unknown.sort();
         invalid.sort();
-        assert_eq!(unknown, ["spce: there is no such field", "spec[1].prot: there is no such field"]);
+        assert_eq!(
+            unknown,
+            ["spce: there is no such field", "spec[1].prot: there is no such field"]
+        );
         let expected = [
             "spec[1].name: is required",
             "spec[1].port: must be at least 1",

@@ -57,7 +57,8 @@ impl Stage {
     async fn supervise(mut self, rehearsal: &Rehearsal, idle: &Notify) -> Result<Report> {
         let mut running = JoinSet::new();
         for operator in std::mem::take(&mut self.operators) {
-            let mut runtime = Runtime::new(Arc::clone(&self.sandbox).client(), self.settings.clone());
+            let mut runtime =
+                Runtime::new(Arc::clone(&self.sandbox).client(), self.settings.clone());
             runtime.rehearsal = Some(rehearsal.clone());
             running.spawn(operator.start(runtime));
         }
@@ -88,11 +89,17 @@ impl Stage {
                 for (object, outcomes) in &tried.unfinished {
                     if lineage(&store, object).contains(machine) {
                         let problems = Problem::of(template, outcomes).into_iter();
-                        self.remarks.problems.extend(problems.filter(|it| it.class != Class::Waiting));
+                        self.remarks
+                            .problems
+                            .extend(problems.filter(|it| it.class != Class::Waiting));
                     }
                 }
             }
-            tried.unfinished.keys().filter(|it| !record.unfinished.contains_key(it)).for_each(|it| store.remove(it));
+            tried
+                .unfinished
+                .keys()
+                .filter(|it| !record.unfinished.contains_key(it))
+                .for_each(|it| store.remove(it));
         }
         if let Some(request) = &*self.sandbox.unserved.lock() {
             bail!("Plimsoll met a bug of its own: a plan cannot serve {request}");
@@ -108,7 +115,8 @@ impl Stage {
                 idle.notified().await;
             }
             let record = rehearsal.record();
-            let problems = record.unfinished.iter().flat_map(|(object, it)| Problem::of(object, it));
+            let problems =
+                record.unfinished.iter().flat_map(|(object, it)| Problem::of(object, it));
             let state = (record.changes.len(), problems.collect::<BTreeSet<_>>());
             if last.as_ref() == Some(&state) {
                 return Ok(record);

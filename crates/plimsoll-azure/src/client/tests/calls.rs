@@ -228,7 +228,8 @@ fn capzs_operations_are_understood_or_dropped() {
 #[tokio::test]
 async fn a_rehearsal_can_log_in_and_read_but_not_write() {
     let lab = Lab::start(Options::default());
-    let sessions = Sessions::new(lab.endpoints.clone(), lab.azure.ca_pem().as_bytes(), &lab.metrics, true);
+    let sessions =
+        Sessions::new(lab.endpoints.clone(), lab.azure.ca_pem().as_bytes(), &lab.metrics, true);
     let session = sessions.unwrap().get(lab.credentials(lab.secret()));
     assert_eq!(session.get(&group("a"), &[]).await, Ok(None));
     for method in [Method::PUT, Method::PATCH, Method::POST, Method::DELETE] {

@@ -36,7 +36,9 @@ impl Report {
                 if id == next {
                     let (edge, label) = match parent {
                         Some(parent) => (format!("o{parent} --> "), title(object)),
-                        None => (String::new(), format!("{} in {}", title(object), object.namespace)),
+                        None => {
+                            (String::new(), format!("{} in {}", title(object), object.namespace))
+                        }
                     };
                     lines.push(format!("{edge}o{id}[\"{}\"]", escaped(&label)));
                 }
@@ -46,13 +48,18 @@ impl Report {
 
         let changes = self.changes.iter().map(|it| (&it.object, verb(it.action), &it.target));
         let resources = changes.chain(self.kept.iter().map(|it| (&it.object, "keep", &it.target)));
-        let resources = resources.map(|(object, class, it)| (object, class, format!("{class} {} {}", it.noun, it.name)));
+        let resources = resources
+            .map(|(object, class, it)| (object, class, format!("{class} {} {}", it.noun, it.name)));
         let problems = self.problems.iter().map(|it| (&it.object, "problem", it.message.clone()));
         for (number, (object, class, label)) in resources.chain(problems).enumerate() {
             let owner = ids.get(object).copied().unwrap_or_default();
             lines.push(format!("o{owner} --> r{number}(\"{}\"):::{class}", escaped(&label)));
         }
-        lines.extend(CLASSES.map(|(class, stroke)| format!("classDef {class} stroke-width:2px,stroke:{stroke}")));
+        lines.extend(
+            CLASSES.map(|(class, stroke)| {
+                format!("classDef {class} stroke-width:2px,stroke:{stroke}")
+            }),
+        );
         format!("flowchart LR\n  {}\n", lines.join("\n  "))
     }
 }

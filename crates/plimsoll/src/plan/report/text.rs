@@ -14,7 +14,11 @@ impl Report {
         for object in self.lineages.iter().filter_map(|line| line.last()) {
             let place = if object.namespace.is_empty() { "" } else { " in " };
             let heading = printable(&format!("{}{place}{}", title(object), object.namespace));
-            text += &format!("{}\n{}\n", style.paint(Tint::Bold, &heading), self.section(object, style));
+            text += &format!(
+                "{}\n{}\n",
+                style.paint(Tint::Bold, &heading),
+                self.section(object, style)
+            );
         }
         for note in self.notes.iter().filter(|it| it.object.is_none()) {
             text += &format!("Note: {}.\n", printable(&note.message));
@@ -29,8 +33,16 @@ impl Report {
 
     fn section(&self, object: &Subject, style: Style) -> String {
         let line = |tint, mark: &str, word: &str, what: &str, why: &str| {
-            let why = if why.is_empty() { String::new() } else { style.paint(Tint::Dim, &format!(" ({})", printable(why))) };
-            format!("  {} {}{why}\n", style.paint(tint, &format!("{mark} {word:<7}")), printable(what))
+            let why = if why.is_empty() {
+                String::new()
+            } else {
+                style.paint(Tint::Dim, &format!(" ({})", printable(why)))
+            };
+            format!(
+                "  {} {}{why}\n",
+                style.paint(tint, &format!("{mark} {word:<7}")),
+                printable(what)
+            )
         };
         let mut text = String::new();
         for it in self.problems.iter().filter(|it| it.object == *object) {
@@ -48,13 +60,25 @@ impl Report {
                 Action::Replace => (Tint::Red, "±"),
                 Action::Delete => (Tint::Red, "-"),
             };
-            text += &line(tint, mark, verb(it.action), &format!("{} {}", it.target.noun, it.target.name), &it.why);
+            text += &line(
+                tint,
+                mark,
+                verb(it.action),
+                &format!("{} {}", it.target.noun, it.target.name),
+                &it.why,
+            );
             for field in &it.fields {
                 text += &format!("{:14}{}\n", "", printable(&describe(field, it.action)));
             }
         }
         for it in self.kept.iter().filter(|it| it.object == *object) {
-            text += &line(Tint::Cyan, "=", "keep", &format!("{} {}", it.target.noun, it.target.name), &it.why);
+            text += &line(
+                Tint::Cyan,
+                "=",
+                "keep",
+                &format!("{} {}", it.target.noun, it.target.name),
+                &it.why,
+            );
         }
         for it in self.notes.iter().filter(|it| it.object.as_ref() == Some(object)) {
             text += &line(Tint::Dim, " ", "note", &it.message, "");

@@ -42,7 +42,10 @@ fn version(object: &Value) -> u64 {
     object.text("/metadata/resourceVersion").parse().unwrap_or_default()
 }
 
-fn of_kind<'a>(objects: &'a BTreeMap<Subject, Value>, kind: &str) -> impl Iterator<Item = &'a Value> {
+fn of_kind<'a>(
+    objects: &'a BTreeMap<Subject, Value>,
+    kind: &str,
+) -> impl Iterator<Item = &'a Value> {
     let from_its_first = objects.range(subject(kind, "", "")..);
     from_its_first.take_while(move |(it, _)| it.kind == kind).map(|(_, object)| object)
 }
@@ -87,7 +90,9 @@ impl Store {
     /// Whether an operator keeps something in the cloud for this object.
     pub(crate) fn is_examined(&self, object: &Value) -> bool {
         let kind = object.text("/kind");
-        self.kinds.provider(kind).is_some() && !kind.ends_with("Template") && !kind.ends_with("Identity")
+        self.kinds.provider(kind).is_some()
+            && !kind.ends_with("Template")
+            && !kind.ends_with("Identity")
     }
 
     /// Creates or replaces an object, and returns it as stored.
@@ -96,14 +101,20 @@ impl Store {
         match self.objects.get(&subject) {
             Some(old) if *old == object => return object,
             Some(old) => {
-                let is_edited = old["spec"] != object["spec"] || old.is_deleting() != object.is_deleting();
+                let is_edited =
+                    old["spec"] != object["spec"] || old.is_deleting() != object.is_deleting();
                 let generation = old["metadata"]["generation"].as_i64().unwrap_or_default();
-                object.set(&["metadata", "generation"], generation.saturating_add(is_edited.into()));
+                object
+                    .set(&["metadata", "generation"], generation.saturating_add(is_edited.into()));
             }
             None => {
                 let uid = format!("00000000-0000-4000-8000-{:012x}", self.version);
                 let now = Timestamp::now().to_string();
-                let first = [("uid", json!(uid)), ("generation", json!(1)), ("creationTimestamp", json!(now))];
+                let first = [
+                    ("uid", json!(uid)),
+                    ("generation", json!(1)),
+                    ("creationTimestamp", json!(now)),
+                ];
                 for (field, value) in first {
                     if object["metadata"][field].is_null() {
                         object.set(&["metadata", field], value);
@@ -113,7 +124,8 @@ impl Store {
         }
         // Cluster API's own finalizers are imagined, so `remove` says when its objects go.
         let lingers = self.kinds.named(&subject.kind).is_some_and(Kind::is_cluster_apis);
-        let goes = object.is_deleting() && object.list("/metadata/finalizers").is_empty() && !lingers;
+        let goes =
+            object.is_deleting() && object.list("/metadata/finalizers").is_empty() && !lingers;
         self.record(object, goes)
     }
 
@@ -158,7 +170,8 @@ impl Store {
     pub(super) fn watch(&mut self, range: Range, since: u64) -> mpsc::UnboundedReceiver<String> {
         let (sender, receiver) = mpsc::unbounded_channel();
         let present = self.objects.values().map(|it| ("MODIFIED", it));
-        let mut missed: Vec<_> = present.chain(self.gone.values().map(|it| ("DELETED", it))).collect();
+        let mut missed: Vec<_> =
+            present.chain(self.gone.values().map(|it| ("DELETED", it))).collect();
         missed.retain(|(_, it)| range.holds(it) && version(it) > since);
         missed.sort_by_key(|(_, it)| version(it));
         missed.into_iter().for_each(|(change, it)| drop(sender.send(event(change, it))));

@@ -29,6 +29,10 @@ impl Operator {
         Self { controllers, flags: flags.into(), metrics_port, process: Mutex::default(), dir }
     }
 
+    pub(super) fn flags(&self) -> Vec<String> {
+        self.flags.lock().clone()
+    }
+
     /// Takes effect at the next start.
     pub(crate) fn set_flag(&self, name: &str, value: impl std::fmt::Display) {
         let mut flags = self.flags.lock();

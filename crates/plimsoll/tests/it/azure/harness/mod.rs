@@ -17,6 +17,7 @@
 //! schemas.
 
 mod cloud;
+mod foresight;
 mod provider;
 mod schemas;
 mod template;
