@@ -121,7 +121,7 @@ impl Plan {
         }
         let namespaces = (!self.all_namespaces).then_some(namespaces);
         let (mut store, mut remarks) = (Store::new(Arc::clone(&kinds)), Remarks::default());
-        let live = client.map(|client| Live::new(client, namespaces.clone()));
+        let live = client.clone().map(|client| Live::new(client, namespaces.clone()));
         match &live {
             Some(live) => live.copy(&mut store, &given, selected.as_ref()).await?,
             None => remarks.note(None, "no cluster was read, so the files' objects count as new"),
