@@ -145,8 +145,7 @@ fn place_on_host(deployment: &mut Value, distribution: Distribution, flags: &[St
         format!("--health-addr=127.0.0.1:{HEALTH_PORT}"),
         format!("--diagnostics-address=:{METRICS_PORT}"),
     ];
-    // The kubelet would expand `$(NAME)` in the user's text.
-    args.extend(flags.iter().map(|flag| flag.replace('$', "$$")));
+    args.extend_from_slice(flags);
     if distribution == Distribution::OpenShift {
         args.push("--apiserver-env-file=/etc/kubernetes/apiserver-url.env".into());
         pod["volumes"] = json!([

@@ -1,6 +1,7 @@
 //! The process around a set of operators: flags, servers, leader election and shutdown.
 
 mod admission;
+mod certificates;
 mod conversion;
 mod diagnostics;
 mod election;
@@ -20,7 +21,7 @@ use prometheus_client::metrics::{family::Family, gauge::Gauge, info::Info};
 use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 use tracing::{info, warn};
 
-use self::{election::Candidate, endpoints::Endpoints};
+use self::{certificates::Keeper, election::Candidate, endpoints::Endpoints};
 pub use self::{
     flags::Flags,
     logs::start_logs,
@@ -77,7 +78,8 @@ pub async fn run(
     let mut endpoints = Endpoints::new(&flags.servers)?;
     let starting = start(flags, &operators, &mut endpoints, &metrics, &shutdown);
     let Some(connection) = shutdown.run_until_cancelled(starting).await else { return Ok(()) };
-    let Connection { client, in_cluster } = connection?;
+    let connection = connection?;
+    let client = &connection.client;
 
     let runtime = Runtime {
         rehearsal: None,
@@ -92,14 +94,13 @@ pub async fn run(
     let identity = identity();
     let runs = operators.into_iter().map(async |operator: Operator| {
         let install = &operator.install;
-        let home = if in_cluster { client.default_namespace() } else { &install.namespace };
-        let namespace = flags.election.lease_namespace().unwrap_or(home);
+        let namespace = flags.election.lease_namespace().unwrap_or(home(&connection, &operator));
         let mut runtime = runtime.clone();
         let first = flags.election.lease_name(install, &runtime.settings);
         let further = install.further_leases.iter().filter(|lease| **lease != first);
         runtime.settings.namespace.take_if(|_| install.singleton && count > 1);
         let mut candidates = Vec::new();
-        if let Some(timing) = timing(flags, &operator, count, &client).await? {
+        if let Some(timing) = timing(flags, &operator, count, client).await? {
             // The election's client is not throttled: a busy operator must not cost us the Lease.
             let candidate =
                 |it: &String| Candidate::new(client.clone(), namespace, it, &identity, timing);
@@ -128,11 +129,22 @@ async fn start(
         preflight::require_crds(&connection.client, operator).await?;
     }
     let webhooks = operators.iter().flat_map(|operator| operator.webhooks.clone()).collect();
-    endpoints.serve_webhooks(webhooks, &flags.settings(), metrics).await?;
+    let lifetime = flags.servers.webhook_certificate_lifetime;
+    let keepers = (operators.iter().filter(|operator| !operator.webhooks.is_empty()))
+        .map(|it| Keeper::new(connection.client.clone(), it, home(&connection, it), lifetime));
+    endpoints.serve_webhooks(webhooks, keepers.collect(), &flags.settings(), metrics).await?;
     endpoints.serve_metrics(metrics.clone(), connection.client.clone()).await?;
     endpoints.set_ready();
     info!(version = VERSION, "ready");
     Ok(connection)
+}
+
+/// The namespace that the operator is installed in, which clusterctl lets the user choose.
+fn home<'a>(connection: &'a Connection, operator: &'a Operator) -> &'a str {
+    match connection.in_cluster {
+        true => connection.client.default_namespace(),
+        false => &operator.install.namespace,
+    }
 }
 
 /// The pod's name for people, and a random part so that a restarted process is a new candidate.

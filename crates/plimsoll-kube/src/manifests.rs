@@ -1,20 +1,24 @@
 //! The objects that install an operator, under its predecessor's names.
 
+mod access;
 mod webhooks;
 mod workload;
 
 use std::path::Path;
 
-use k8s_openapi::{ByteString, api::rbac::v1::PolicyRule};
+use k8s_openapi::ByteString;
 use serde_json::{Value, json};
 
+pub(crate) use self::webhooks::{Caller, callers};
 use crate::{
     Error, Install, Operator,
     manager::tls::{certificates, read_pem},
-    operator::rule,
 };
 
 pub(crate) const CERT_DIR: &str = "/tmp/k8s-webhook-server/serving-certs";
+pub(crate) const WEBHOOK_SERVICE: &str = "webhook-service";
+/// Not the predecessor's Secret, which its issuer may still be writing.
+pub(crate) const CERTIFICATES: &str = "webhook-certificates";
 
 /// Where the manager will run.
 #[derive(Clone, Debug)]
@@ -22,17 +26,55 @@ pub struct Placement(Place);
 
 #[derive(Clone, Debug)]
 enum Place {
-    InCluster { image: String },
+    InCluster(Pod),
     Outside { url: String, ca: ByteString },
 }
 
+#[derive(Clone, Debug)]
+struct Pod {
+    image: String,
+    replicas: u16,
+    flags: Vec<String>,
+    manages_certificate: bool,
+}
+
 impl Placement {
-    /// In a Deployment of `image`, with a serving certificate from cert-manager.
+    /// In a Deployment of `image`, which makes its own webhook certificate.
     pub fn in_cluster(image: &str) -> Result<Self, Error> {
         if image.is_empty() || image.contains(char::is_whitespace) {
             return Err(Error::new(format!("{image:?} is not the name of an image")));
         }
-        Ok(Self(Place::InCluster { image: image.into() }))
+        let pod =
+            Pod { image: image.into(), replicas: 1, flags: Vec::new(), manages_certificate: true };
+        Ok(Self(Place::InCluster(pod)))
+    }
+
+    /// Sets how many pods the Deployment has. The default is one.
+    #[must_use]
+    pub fn with_replicas(mut self, replicas: u16) -> Self {
+        if let Place::InCluster(pod) = &mut self.0 {
+            pod.replicas = replicas;
+        }
+        self
+    }
+
+    /// Gives the Deployment's manager further flags, after its own.
+    #[must_use]
+    pub fn with_flags(mut self, flags: impl IntoIterator<Item = String>) -> Self {
+        if let Place::InCluster(pod) = &mut self.0 {
+            pod.flags.extend(flags);
+        }
+        self
+    }
+
+    /// Has the Deployment serve the certificate in the Secret `<prefix>webhook-service-cert`.
+    /// Making that Secret, and having the apiserver trust it, are then up to the user.
+    #[must_use]
+    pub fn with_mounted_certificate(mut self) -> Self {
+        if let Place::InCluster(pod) = &mut self.0 {
+            pod.manages_certificate = false;
+        }
+        self
     }
 
     /// Outside the cluster, which finds the webhooks at `url` and trusts the PEM file `ca_file`.
@@ -61,15 +103,18 @@ pub fn objects(operator: &Operator, Placement(place): &Placement) -> Vec<Value> 
     let is_home =
         |it: &Value| it["kind"] == "Namespace" && it["metadata"]["name"] == install.namespace;
     if !objects.iter().any(is_home) {
-        let metadata = json!({ "name": install.namespace });
+        let labels = json!({ "pod-security.kubernetes.io/enforce": "restricted" });
+        let metadata = json!({ "name": install.namespace, "labels": labels });
         objects.insert(0, json!({ "apiVersion": "v1", "kind": "Namespace", "metadata": metadata }));
     }
     objects.extend(operator.crds.iter().map(|crd| webhooks::definition(crd, operator, place)));
-    objects.extend(access(operator));
-    if let Place::InCluster { image } = place {
-        objects.extend(workload::objects(operator, image));
-    }
+    let manages_certificate = matches!(place, Place::InCluster(pod) if pod.manages_certificate);
+    objects.extend(access::objects(operator, manages_certificate));
     objects.extend(webhooks::configurations(operator, place));
+    // Last, so that a new pod finds all the rest.
+    if let Place::InCluster(pod) = place {
+        objects.extend(workload::objects(operator, pod));
+    }
     for object in &mut objects {
         for (key, value) in &install.labels {
             object["metadata"]["labels"][key] = json!(value);
@@ -79,66 +124,11 @@ pub fn objects(operator: &Operator, Placement(place): &Placement) -> Vec<Value> 
 }
 
 impl Install {
-    fn name(&self, suffix: &str) -> String {
+    pub(crate) fn name(&self, suffix: &str) -> String {
         format!("{}{suffix}", self.prefix)
     }
 
     fn metadata(&self, suffix: &str) -> Value {
         json!({ "name": self.name(suffix), "namespace": self.namespace })
     }
-}
-
-fn access(operator: &Operator) -> Vec<Value> {
-    let install = &operator.install;
-    let mut cluster_rules = operator.rules.clone();
-    cluster_rules.extend([
-        rule("authentication.k8s.io", &["tokenreviews"], &["create"]),
-        rule("authorization.k8s.io", &["subjectaccessreviews"], &["create"]),
-    ]);
-    let lease_rules = [rule("coordination.k8s.io", &["leases"], &["create", "get", "update"])];
-
-    let mut objects = vec![json!({
-        "apiVersion": "v1",
-        "kind": "ServiceAccount",
-        "metadata": install.metadata("manager"),
-    })];
-    objects.extend(grant(install, None, "manager-role", &cluster_rules));
-    objects.extend(grant(install, Some(&install.namespace), "leader-election-role", &lease_rules));
-    for (namespace, rules) in &operator.local_rules {
-        objects.extend(grant(install, Some(namespace), "manager-role", rules));
-    }
-    objects
-}
-
-/// A role in a namespace or in the cluster, and its binding to the manager's ServiceAccount.
-fn grant(
-    install: &Install,
-    namespace: Option<&str>,
-    suffix: &str,
-    rules: &[PolicyRule],
-) -> [Value; 2] {
-    let kind = if namespace.is_some() { "Role" } else { "ClusterRole" };
-    let metadata = |suffix: &str| match namespace {
-        Some(namespace) => json!({ "name": install.name(suffix), "namespace": namespace }),
-        None => json!({ "name": install.name(suffix) }),
-    };
-    let group = "rbac.authorization.k8s.io";
-    let role = json!({
-        "apiVersion": format!("{group}/v1"),
-        "kind": kind,
-        "metadata": metadata(suffix),
-        "rules": rules,
-    });
-    let binding = json!({
-        "apiVersion": format!("{group}/v1"),
-        "kind": format!("{kind}Binding"),
-        "metadata": metadata(&format!("{suffix}binding")),
-        "roleRef": { "apiGroup": group, "kind": kind, "name": install.name(suffix) },
-        "subjects": [{
-            "kind": "ServiceAccount",
-            "name": install.name("manager"),
-            "namespace": install.namespace,
-        }],
-    });
-    [role, binding]
 }

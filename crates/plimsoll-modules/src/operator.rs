@@ -26,6 +26,7 @@ pub fn operator(options: Options) -> Result<Operator, Error> {
     }
     let mut operator = Operator::new("modules", install, |runtime| start(runtime, options))
         .with_lazy_crds(api::required(), api::crds)
+        .with_companions([shared_namespace()])
         .with_deployment(move |deployment| adapt(deployment, &args))
         .with_rules_in(CONTROL_NAMESPACE, rights());
     for namespace in allowed.allow_cluster_targets.iter().filter(|it| *it != CONTROL_NAMESPACE) {
@@ -33,6 +34,11 @@ pub fn operator(options: Options) -> Result<Operator, Error> {
     }
     // A module may hold objects of any kind, and roles that grant anything.
     Ok(if allowed.allow_local_target { operator.with_rule("*", &["*"], &["*"]) } else { operator })
+}
+
+/// Other programs of the control plane run here too, so it sets no Pod Security profile for them.
+fn shared_namespace() -> Value {
+    json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": CONTROL_NAMESPACE}})
 }
 
 fn rights() -> [PolicyRule; 7] {
@@ -54,7 +60,6 @@ fn adapt(deployment: &mut Value, setup: &[String]) {
     let usual = [
         "--health-addr=:8081",
         "--diagnostics-address=:8080",
-        "--insecure-diagnostics",
         "--kube-api-qps=500",
         "--kube-api-burst=1000",
     ];

@@ -86,7 +86,6 @@ pub fn operator(options: Options) -> Operator {
         "openstackfloatingippools/status",
         "openstackmachinetemplates/status",
     ];
-    let read_only = ["openstackmachinetemplates", "openstackclusteridentities"];
     // Where owners' permissions are enforced, `blockOwnerDeletion` takes these.
     let owners = ["openstackservers/finalizers", "openstackfloatingippools/finalizers"];
     let manage = ["get", "list", "watch", "create", "patch", "delete"];
@@ -101,7 +100,8 @@ pub fn operator(options: Options) -> Operator {
         .with_rule(GROUP, &kinds, &["get", "list", "watch", "patch"])
         .with_rule(GROUP, &statuses, &["patch"])
         .with_rule(GROUP, &["openstackservers"], &["create", "delete"])
-        .with_rule(GROUP, &read_only, &["get", "list", "watch"])
+        .with_rule(GROUP, &["openstackmachinetemplates"], &["get", "list", "watch"])
+        .with_rule(GROUP, &["openstackclusteridentities"], &["list", "watch"])
         .with_rule(GROUP, &owners, &["update"])
         .with_rule(IPAM, &["ipaddressclaims", "ipaddresses"], &manage)
         .with_rule(IPAM, &["ipaddressclaims/status"], &["patch"])

@@ -3,10 +3,12 @@
 mod controllers;
 mod demo;
 mod handover;
+mod image;
 mod manifests;
 mod output;
 mod plan;
 mod run;
+mod save;
 mod sim;
 mod status;
 
@@ -28,6 +30,8 @@ enum Command {
     Run(Box<run::Run>),
     /// Print what to install
     Manifests(Box<manifests::Manifests>),
+    /// Pack this program into a container image, without a container engine
+    Image(image::Image),
     /// Show each cluster's objects, with the root cause of each problem
     Status(status::Status),
     /// Show what would be created, changed, replaced or deleted in OpenStack or Azure
@@ -71,6 +75,7 @@ async fn main() -> ExitCode {
     let result = match command {
         Command::Run(command) => command.execute().await,
         Command::Manifests(command) => command.execute(),
+        Command::Image(command) => command.execute(),
         Command::Status(command) => command.execute().await,
         Command::Plan(command) => command.execute().await,
         Command::Release(command) => command.execute().await,

@@ -15,10 +15,12 @@ use tokio::{task::JoinSet, time::timeout};
 use tokio_util::sync::CancellationToken;
 
 use super::{
-    admission, diagnostics,
+    admission,
+    certificates::Keeper,
+    diagnostics,
     flags::ServerFlags,
     server::Server,
-    tls::{Certificate, Policy},
+    tls::{ByHost, Certificate, Policy},
     values::Listen,
 };
 use crate::{Error, Metrics, Settings, Webhook, client::throttled};
@@ -65,6 +67,7 @@ impl<'a> Endpoints<'a> {
     pub(super) async fn serve_webhooks(
         &mut self,
         webhooks: Vec<Webhook>,
+        keepers: Vec<Keeper>,
         settings: &Settings,
         metrics: &Metrics,
     ) -> Result<(), Error> {
@@ -75,14 +78,21 @@ impl<'a> Endpoints<'a> {
             tracing::warn!("webhooks are off: this process will not refuse a forbidden change");
             return Ok(());
         };
-        let dir = &self.flags.webhook_cert_dir;
-        let certificate = Certificate::load(dir)?;
-        let tls = Some(self.tls.acceptor(certificate.clone())?);
+        let tls = if self.flags.manage_webhook_certificate {
+            let mut certificates = ByHost::default();
+            for mut keeper in keepers {
+                certificates.0.push(keeper.start().await?);
+                self.tend(keeper.keep());
+            }
+            self.tls.acceptor(Arc::new(certificates))?
+        } else {
+            let dir = &self.flags.webhook_cert_dir;
+            let certificate = Certificate::load(dir)?;
+            self.tend(certificate.clone().follow("webhook", dir.clone()));
+            self.tls.acceptor(certificate)?
+        };
         let routes = admission::routes(webhooks, settings, metrics);
-        self.spawn(Server::bind("webhooks", "--webhook-port", &address, routes, tls).await?);
-
-        let reload = self.stop.clone().run_until_cancelled_owned(certificate.follow(dir.clone()));
-        self.tasks.spawn(async { reload.await.unwrap_or_default() });
+        self.spawn(Server::bind("webhooks", "--webhook-port", &address, routes, Some(tls)).await?);
         Ok(())
     }
 
@@ -97,7 +107,10 @@ impl<'a> Endpoints<'a> {
         } else {
             // Anyone can cause a review, so reviews do not spend the operators' allowance.
             let client = throttled(client, REVIEW_INTERVAL, REVIEW_BURST);
-            let tls = self.tls.acceptor(Certificate::self_signed()?)?;
+            let dir = &self.flags.metrics_cert_dir;
+            let certificate = Certificate::load_or_make(dir)?;
+            self.tend(certificate.clone().follow("metrics", dir.clone()));
+            let tls = self.tls.acceptor(certificate)?;
             (diagnostics::guarded(metrics, client), Some(tls))
         };
         self.spawn(Server::bind("metrics", "--diagnostics-address", address, routes, tls).await?);
@@ -106,6 +119,12 @@ impl<'a> Endpoints<'a> {
 
     fn spawn(&mut self, server: Server) {
         self.tasks.spawn(server.serve(self.stop.clone()));
+    }
+
+    /// Does `chore` for as long as the servers run.
+    fn tend(&mut self, chore: impl Future<Output = ()> + Send + 'static) {
+        let chore = self.stop.clone().run_until_cancelled_owned(chore);
+        self.tasks.spawn(async { chore.await.unwrap_or_default() });
     }
 
     pub(super) fn set_ready(&self) {

@@ -133,6 +133,20 @@ pub(super) struct ServerFlags {
     #[arg(long, value_name = "DIR", default_value = crate::manifests::CERT_DIR)]
     pub(super) webhook_cert_dir: PathBuf,
 
+    /// Make and renew that certificate instead, keep it in a Secret, and have the apiserver trust it
+    #[arg(long, value_name = "BOOL", action = ArgAction::Set, value_parser = values::boolean)]
+    #[arg(num_args = 0..=1, require_equals = true)]
+    #[arg(default_value = "false", default_missing_value = "true")]
+    pub(super) manage_webhook_certificate: bool,
+
+    /// How long such a certificate is valid; it is renewed halfway
+    #[arg(long, value_name = "DURATION", default_value = "2160h", value_parser = values::lifetime)]
+    pub(super) webhook_certificate_lifetime: Duration,
+
+    /// May hold tls.crt and tls.key for /metrics, whose certificate is otherwise self-signed
+    #[arg(long, value_name = "DIR", default_value = "/tmp/k8s-metrics-server/serving-certs")]
+    pub(super) metrics_cert_dir: PathBuf,
+
     /// The oldest TLS version that webhooks and metrics accept [default: VersionTLS12]
     #[arg(long, value_name = "VERSION")]
     pub(super) tls_min_version: Option<TlsVersion>,

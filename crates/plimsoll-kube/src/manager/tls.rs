@@ -66,7 +66,10 @@ impl Policy {
         Ok(Self { min_version, provider: Arc::new(provider) })
     }
 
-    pub(super) fn acceptor(&self, certificate: Arc<Certificate>) -> Result<TlsAcceptor, Error> {
+    pub(super) fn acceptor(
+        &self,
+        certificate: Arc<dyn ResolvesServerCert>,
+    ) -> Result<TlsAcceptor, Error> {
         let versions = match self.min_version {
             TlsVersion::Tls12 => rustls::ALL_VERSIONS,
             TlsVersion::Tls13 => &[&TLS13],
@@ -90,21 +93,43 @@ fn is_named(suite: &SupportedCipherSuite, name: &str) -> bool {
 }
 
 /// The certificate that new connections are shown.
-#[derive(Debug)]
-pub(super) struct Certificate(RwLock<Arc<CertifiedKey>>);
+#[derive(Debug, Default)]
+pub(super) struct Certificate(RwLock<Option<Arc<CertifiedKey>>>);
 
 impl ResolvesServerCert for Certificate {
     fn resolve(&self, _: ClientHello<'_>) -> Option<Arc<CertifiedKey>> {
-        Some(self.0.read().clone())
+        self.0.read().clone()
+    }
+}
+
+/// A certificate for each host name. A client that names none of them is shown the first.
+#[derive(Debug, Default)]
+pub(super) struct ByHost(pub(super) Vec<(String, Arc<Certificate>)>);
+
+impl ResolvesServerCert for ByHost {
+    fn resolve(&self, hello: ClientHello<'_>) -> Option<Arc<CertifiedKey>> {
+        let named = self.0.iter().find(|(host, _)| hello.server_name() == Some(host));
+        named.or(self.0.first())?.1.resolve(hello)
     }
 }
 
 impl Certificate {
     fn new(key: CertifiedKey) -> Arc<Self> {
-        Arc::new(Self(RwLock::new(Arc::new(key))))
+        Arc::new(Self(RwLock::new(Some(Arc::new(key)))))
     }
 
-    pub(super) fn self_signed() -> Result<Arc<Self>, Error> {
+    /// Returns whether `key` is another certificate than the one shown so far.
+    pub(super) fn replace(&self, key: CertifiedKey) -> bool {
+        let key = Arc::new(key);
+        self.0.write().replace(key.clone()).is_none_or(|old| old.cert != key.cert)
+    }
+
+    /// The pair in `dir`, or a self-signed one while there is none.
+    pub(super) fn load_or_make(dir: &Path) -> Result<Arc<Self>, Error> {
+        read_pair(dir).map(Self::new).or_else(|_| Self::self_signed())
+    }
+
+    fn self_signed() -> Result<Arc<Self>, Error> {
         let failed = |why: String| Error::new(format!("cannot make a certificate: {why}"));
         let made = rcgen::generate_simple_self_signed(["localhost".into(), "127.0.0.1".into()])
             .map_err(|error| failed(error.to_string()))?;
@@ -124,21 +149,17 @@ impl Certificate {
 
     /// Follows the files for ever. A pair that is broken or half replaced leaves the last good one
     /// in use. Polling sees every way of replacing them, the kubelet's symlink swap included.
-    pub(super) async fn follow(self: Arc<Self>, dir: PathBuf) {
+    pub(super) async fn follow(self: Arc<Self>, what: &'static str, dir: PathBuf) {
         let mut reported = None;
         loop {
             tokio::time::sleep(RELOAD_PERIOD).await;
             let dir = dir.clone();
-            let Ok(pair) = tokio::task::spawn_blocking(move || read_pair(&dir)).await else {
-                continue;
-            };
+            let read = move || dir.join("tls.crt").exists().then(|| read_pair(&dir));
+            let Ok(Some(pair)) = tokio::task::spawn_blocking(read).await else { continue };
             match &pair {
-                Ok(pair) if pair.cert != self.0.read().cert => {
-                    *self.0.write() = Arc::new(pair.clone());
-                    info!("serving a new webhook certificate");
-                }
+                Ok(pair) if self.replace(pair.clone()) => info!("serving a new {what} certificate"),
                 Err(why) if reported.as_ref() != Some(why) => {
-                    warn!("keeping the last good webhook certificate: {why}");
+                    warn!("keeping the last good {what} certificate: {why}");
                 }
                 _ => {}
             }
@@ -169,7 +190,7 @@ pub(crate) fn certificates(pem: &[u8]) -> Option<Vec<CertificateDer<'static>>> {
     (!chain.is_empty()).then_some(chain)
 }
 
-fn parse(chain: &[u8], key: &[u8]) -> Result<CertifiedKey, String> {
+pub(super) fn parse(chain: &[u8], key: &[u8]) -> Result<CertifiedKey, String> {
     let chain = certificates(chain).ok_or("tls.crt is not a PEM certificate")?;
     let key = PrivateKeyDer::from_pem_slice(key).map_err(|_| "tls.key is not a PEM private key")?;
     CertifiedKey::from_der(chain, key, &aws_lc_rs::default_provider()).map_err(

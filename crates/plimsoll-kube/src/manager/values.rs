@@ -15,6 +15,11 @@ pub fn parse_duration(text: &str) -> Result<Duration, String> {
     Ok(duration)
 }
 
+/// A certificate's times are in whole seconds, and a renewal takes several steps.
+pub(super) fn lifetime(text: &str) -> Result<Duration, String> {
+    Some(parse_duration(text)?).filter(|it| it.as_secs() >= 30).ok_or("expected 30s or more".into())
+}
+
 pub(super) fn boolean(text: &str) -> Result<bool, String> {
     match text {
         "1" | "t" | "T" | "true" | "True" | "TRUE" => Ok(true),

@@ -1,10 +1,63 @@
 //! Tells the apiserver where an operator's webhooks are.
 
-use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
+use std::fmt;
+
+use k8s_openapi::{
+    api::admissionregistration::v1::{
+        MutatingWebhookConfiguration, ValidatingWebhookConfiguration,
+    },
+    apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition,
+};
+use kube::{ResourceExt, api::ApiResource};
 use serde_json::{Value, json};
 
-use super::{Place, workload};
+use super::{Place, WEBHOOK_SERVICE};
 use crate::{Install, Operator, Webhook, webhook::Job};
+
+/// An object that makes the apiserver call webhooks, and so needs their authority.
+#[derive(Clone)]
+pub(crate) struct Caller {
+    pub(crate) resource: ApiResource,
+    pub(crate) name: String,
+}
+
+impl fmt::Display for Caller {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {}", self.resource.kind, self.name)
+    }
+}
+
+pub(crate) fn callers(operator: &Operator) -> Vec<Caller> {
+    let resource = ApiResource::erase::<CustomResourceDefinition>(&());
+    let converted = operator.crds.iter().filter(|crd| converter(crd, operator).is_some());
+    let definitions =
+        converted.map(|it| Caller { resource: resource.clone(), name: it.name_any() });
+    admissions(operator).map(|(caller, ..)| caller).chain(definitions).collect()
+}
+
+fn converter<'a>(crd: &CustomResourceDefinition, operator: &'a Operator) -> Option<&'a Webhook> {
+    operator.webhooks.iter().find(|it| {
+        matches!(it.job, Job::Convert(_))
+            && (&it.resource.group, &it.resource.kind) == (&crd.spec.group, &crd.spec.names.kind)
+    })
+}
+
+/// Each configuration that is not empty, what its members' names start with, and those members.
+fn admissions(operator: &Operator) -> impl Iterator<Item = (Caller, &str, Vec<&Webhook>)> {
+    let admission = |resource, adjective: &str, prefix: &'static str, belongs: fn(&Job) -> bool| {
+        let members: Vec<_> = operator.webhooks.iter().filter(|it| belongs(&it.job)).collect();
+        let name = operator.install.name(&format!("{adjective}-webhook-configuration"));
+        (!members.is_empty()).then_some((Caller { resource, name }, prefix, members))
+    };
+    let mutating = ApiResource::erase::<MutatingWebhookConfiguration>(&());
+    let validating = ApiResource::erase::<ValidatingWebhookConfiguration>(&());
+    [
+        admission(mutating, "mutating", "default", |job| matches!(job, Job::Fill(_))),
+        admission(validating, "validating", "validation", |job| matches!(job, Job::Validate(_))),
+    ]
+    .into_iter()
+    .flatten()
+}
 
 /// A CRD, with its conversion webhook if it has one.
 pub(super) fn definition(
@@ -12,16 +65,12 @@ pub(super) fn definition(
     operator: &Operator,
     place: &Place,
 ) -> Value {
-    let converts_it = |it: &&Webhook| {
-        matches!(it.job, Job::Convert(_))
-            && (&it.resource.group, &it.resource.kind) == (&crd.spec.group, &crd.spec.names.kind)
-    };
     let mut definition = json!(crd);
     // Without it, `clusterctl move` would leave these objects behind for the garbage collector.
     if operator.install.labels.contains_key("cluster.x-k8s.io/provider") {
         definition["metadata"]["labels"]["clusterctl.cluster.x-k8s.io"] = json!("");
     }
-    if let Some(webhook) = operator.webhooks.iter().find(converts_it) {
+    if let Some(webhook) = converter(crd, operator) {
         definition["spec"]["conversion"] = json!({
             "strategy": "Webhook",
             "webhook": {
@@ -29,48 +78,29 @@ pub(super) fn definition(
                 "clientConfig": client_config(webhook, &operator.install, place),
             },
         });
-        ask_for_authority(&mut definition, &operator.install, place);
     }
     definition
 }
 
-/// The mutating and the validating configuration, each only if it would not be empty.
 pub(super) fn configurations(operator: &Operator, place: &Place) -> impl Iterator<Item = Value> {
-    let install = &operator.install;
-    let configuration = |adjective: &str, prefix: &str, belongs: fn(&Job) -> bool| {
-        let members = operator.webhooks.iter().filter(|webhook| belongs(&webhook.job));
-        let webhooks: Vec<_> = members.map(|it| registration(prefix, it, install, place)).collect();
-        let name = install.name(&format!("{}-webhook-configuration", adjective.to_lowercase()));
-        let mut configuration = json!({
-            "apiVersion": "admissionregistration.k8s.io/v1",
-            "kind": format!("{adjective}WebhookConfiguration"),
+    admissions(operator).map(move |(Caller { resource, name }, prefix, members)| {
+        let register = |webhook| registration(prefix, webhook, &operator.install, place);
+        json!({
+            "apiVersion": resource.api_version,
+            "kind": resource.kind,
             "metadata": { "name": name },
-            "webhooks": webhooks,
-        });
-        ask_for_authority(&mut configuration, install, place);
-        (!webhooks.is_empty()).then_some(configuration)
-    };
-    [
-        configuration("Mutating", "default", |job| matches!(job, Job::Fill(_))),
-        configuration("Validating", "validation", |job| matches!(job, Job::Validate(_))),
-    ]
-    .into_iter()
-    .flatten()
+            "webhooks": Vec::from_iter(members.into_iter().map(register)),
+        })
+    })
 }
 
-fn ask_for_authority(object: &mut Value, install: &Install, place: &Place) {
-    if let Place::InCluster { .. } = place {
-        let certificate = format!("{}/{}", install.namespace, install.name(workload::CERTIFICATE));
-        object["metadata"]["annotations"]["cert-manager.io/inject-ca-from"] = json!(certificate);
-    }
-}
-
+/// In a cluster it has no `caBundle`, so that applying it again leaves the manager's in place.
 fn client_config(webhook: &Webhook, install: &Install, place: &Place) -> Value {
     let path = webhook.path();
     match place {
         Place::Outside { url, ca } => json!({ "url": format!("{url}{path}"), "caBundle": ca }),
-        Place::InCluster { .. } => json!({ "service": {
-            "name": install.name(workload::SERVICE),
+        Place::InCluster(_) => json!({ "service": {
+            "name": install.name(WEBHOOK_SERVICE),
             "namespace": install.namespace,
             "path": path,
         }}),

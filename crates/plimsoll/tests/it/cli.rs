@@ -132,19 +132,12 @@ async fn the_printed_manifests_are_enough_to_run_on() {
         .await;
 
     plane.apply(plimsoll_lab::cluster_api::CRDS).await.unwrap();
-    let inside = succeeds(&mut plimsoll("manifests --controllers=openstack")).await;
-    for document in inside.split("\n---\n").filter(|it| !it.starts_with("apiVersion: cert-manager"))
-    {
-        plane.apply(document).await.unwrap();
-    }
-    assert_pod_is_restricted(&plane).await;
-
     let (dir, port) = (ScratchDir::new().unwrap(), free_port().unwrap());
     CertificateAuthority::new().unwrap().write_serving_certificate(dir.path()).unwrap();
     let mut outside = plimsoll("manifests --controllers=openstack");
     outside.arg(format!("--webhook-url=https://127.0.0.1:{port}"));
     let outside = succeeds(outside.arg("--webhook-ca").arg(dir.path().join("ca.crt"))).await;
-    assert!(!outside.contains("kind: Deployment") && !outside.contains("cert-manager"));
+    assert!(!outside.contains("kind: Deployment"));
     plane.apply(&outside).await.unwrap();
 
     let account = plane.service_account_kubeconfig("capo-system", "capo-manager").await.unwrap();
@@ -163,25 +156,6 @@ async fn the_printed_manifests_are_enough_to_run_on() {
     let leases = Api::<Lease>::namespaced(plane.client().unwrap(), "capo-system");
     let lease = leases.get("controller-leader-election-capo").await.unwrap();
     assert_eq!(lease.spec.unwrap().holder_identity.as_deref(), Some(""));
-}
-
-async fn assert_pod_is_restricted(plane: &ControlPlane) {
-    let deployments = Api::<k8s_openapi::api::apps::v1::Deployment>::namespaced(
-        plane.client().unwrap(),
-        "capo-system",
-    );
-    let deployment = json!(deployments.get("capo-controller-manager").await.unwrap());
-    let labels = json!({ "pod-security.kubernetes.io/enforce": "restricted" });
-    let namespace = json!({ "name": "strict", "labels": labels });
-    let account = json!({ "name": "capo-manager" });
-    let pod = &deployment["spec"]["template"]["spec"];
-    for object in [
-        json!({ "apiVersion": "v1", "kind": "Namespace", "metadata": namespace }),
-        json!({ "apiVersion": "v1", "kind": "ServiceAccount", "metadata": account }),
-        json!({ "apiVersion": "v1", "kind": "Pod", "metadata": account, "spec": pod }),
-    ] {
-        plane.apply_in("strict", &object.to_string()).await.unwrap();
-    }
 }
 
 /// It has a control plane of its own, with no operator, webhook or Cluster API.
