@@ -8,7 +8,7 @@ use k8s_openapi::{
     },
     apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition,
 };
-use kube::{ResourceExt, api::ApiResource};
+use kube::api::ApiResource;
 use serde_json::{Value, json};
 
 use super::{Place, WEBHOOK_SERVICE};
@@ -29,9 +29,10 @@ impl fmt::Display for Caller {
 
 pub(crate) fn callers(operator: &Operator) -> Vec<Caller> {
     let resource = ApiResource::erase::<CustomResourceDefinition>(&());
-    let converted = operator.crds.iter().filter(|crd| converter(crd, operator).is_some());
-    let definitions =
-        converted.map(|it| Caller { resource: resource.clone(), name: it.name_any() });
+    // By the webhooks, as a running manager never builds its CRDs.
+    let converters = operator.webhooks.iter().filter(|it| matches!(it.job, Job::Convert(_)));
+    let names = converters.map(|it| format!("{}.{}", it.resource.plural, it.resource.group));
+    let definitions = names.map(|name| Caller { resource: resource.clone(), name });
     admissions(operator).map(|(caller, ..)| caller).chain(definitions).collect()
 }
 

@@ -9,6 +9,7 @@ mod corners;
 mod demo;
 mod faults;
 mod harness;
+mod install;
 mod lifecycle;
 mod modules;
 mod program;

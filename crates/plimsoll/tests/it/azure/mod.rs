@@ -1,7 +1,7 @@
 //! The Azure provider.
 
 mod cluster;
-mod harness;
+pub(crate) mod harness;
 mod identity;
 mod machine;
 mod status;

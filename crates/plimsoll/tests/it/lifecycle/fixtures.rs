@@ -57,7 +57,7 @@ impl Cloud {
         only(self.list(Network, &format!("/v2.0/floatingips?floating_ip_address={address}")).await)
     }
 
-    pub(super) async fn external_network(&self) -> Value {
+    pub(crate) async fn external_network(&self) -> Value {
         let name = &self.names.external_network;
         only(self.list(Network, &format!("/v2.0/networks?name={name}")).await)
     }
@@ -100,7 +100,7 @@ impl Cloud {
     }
 
     /// A network and its subnet, both called `name`.
-    pub(super) async fn make_network(&self, name: &str, cidr: &str) -> (Value, Value) {
+    pub(crate) async fn make_network(&self, name: &str, cidr: &str) -> (Value, Value) {
         let network = self.make("network", json!({"name": name})).await;
         let subnet = self.make_subnet(&network, name, cidr).await;
         (network, subnet)
@@ -112,7 +112,7 @@ impl Cloud {
         self.make("subnet", fields).await
     }
 
-    pub(super) async fn make_router(&self, name: &str) -> Value {
+    pub(crate) async fn make_router(&self, name: &str) -> Value {
         let gateway = json!({"network_id": id(&self.external_network().await)});
         self.make("router", json!({"name": name, "external_gateway_info": gateway})).await
     }
@@ -123,7 +123,7 @@ impl Cloud {
     }
 
     /// `action` is `add` or `remove`.
-    pub(super) async fn router_interface(&self, action: &str, router: &Value, subnet: &Value) {
+    pub(crate) async fn router_interface(&self, action: &str, router: &Value, subnet: &Value) {
         let path = format!("/v2.0/routers/{}/{action}_router_interface", id(router));
         self.update(Network, &path, json!({"subnet_id": id(subnet)})).await;
     }
