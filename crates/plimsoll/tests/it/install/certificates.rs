@@ -59,7 +59,7 @@ async fn replicas_take_over_rotate_repair_and_hand_back() {
 }
 
 /// No Service leads to a process here. So it names loopback instead, and validation goes to one
-/// replica and all else to the other.
+/// replica and conversion to the other.
 fn routed(mut objects: Vec<Value>, ports: [u16; 2]) -> Vec<Value> {
     for object in &mut objects {
         let port = if object["metadata"]["name"] == VALIDATING { ports[0] } else { ports[1] };

@@ -55,7 +55,7 @@ fn container(deployment: &Value) -> &Value {
     &deployment["spec"]["template"]["spec"]["containers"][0]
 }
 
-/// An OpenStackCluster in the older version, whose admission takes every kind of webhook.
+/// An OpenStackCluster in the older version, whose admission takes a conversion and a validation.
 fn old_cluster() -> Value {
     json!({
         "apiVersion": "infrastructure.cluster.x-k8s.io/v1beta1",
