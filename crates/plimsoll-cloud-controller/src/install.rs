@@ -59,7 +59,8 @@ pub fn operator(options: Options) -> Result<Operator, Error> {
             .with_deployment(edit)
             .with_rule(GROUP, &["clusteroperators"], &[READ, &["create"]].concat())
             .with_rules_in("", [rule(GROUP, "clusteroperators/status", &ours, &["patch"])])
-            .with_rule("events.k8s.io", &["events"], &["create"])
+            // Where the events of an object without a namespace go.
+            .with_rules_in("default", [rule("events.k8s.io", "events", &[], &["create"])])
             .with_rules_in("", rights.cluster)
             .with_rules_in(namespace, rights.namespaced)
             .with_rules_in(namespace, [reading(ConfigKind::ConfigMap), reading(ConfigKind::Secret)])

@@ -45,7 +45,7 @@ async fn replicas_take_over_rotate_repair_and_hand_back() {
     for replica in &replicas {
         replica.until("err", " ready version=").await;
     }
-    until_admitted(&site).await;
+    site.until_admitted(&old_cluster()).await;
     no_request_fails_over_two_renewals(&site, ports).await;
     assert!(site.get(CRD).await["metadata"]["annotations"][INJECT].is_null());
     let theirs = site.get("-n capo-system secret capo-webhook-service-cert").await;
@@ -119,11 +119,6 @@ async fn handshake(port: u16, bundle: &[u8]) -> reqwest::Result<Vec<u8>> {
     Ok(reply.extensions().get::<TlsInfo>().unwrap().peer_certificate().unwrap().to_vec())
 }
 
-/// The apiserver takes a moment to notice each bundle.
-async fn until_admitted(site: &Site) {
-    eventually("the webhooks to answer", async || site.admit(&old_cluster()).await.is_ok()).await;
-}
-
 async fn no_request_fails_over_two_renewals(site: &Site, ports: [u16; 2]) {
     let mut seen = [BTreeSet::new(), BTreeSet::new()];
     let started = std::time::Instant::now();
@@ -176,7 +171,7 @@ async fn damage_is_repaired(site: &Site, ports: [u16; 2]) {
         })
         .await;
     }
-    until_admitted(site).await;
+    site.until_admitted(&old_cluster()).await;
 }
 
 async fn the_predecessor_gets_its_bundle_back(site: &Site, replicas: &[Running]) {

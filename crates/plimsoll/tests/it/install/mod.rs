@@ -11,11 +11,14 @@ use std::{
     fs,
     io::{Write, stderr},
     process::Command,
+    time::{Duration, Instant},
 };
 
 use plimsoll_lab::{ControlPlane, ScratchDir, cluster_api};
 use serde_json::{Value, json};
+use tokio::time::sleep;
 
+use crate::harness::secs;
 use crate::program::{Ended, Running, plimsoll, succeeds};
 
 /// What `cloud-controller` needs on a cluster that is not OpenShift.
@@ -114,6 +117,18 @@ impl Site {
         let [version, kind] = ["apiVersion", "kind"].map(|key| cluster[key].as_str().unwrap());
         let path = format!("/apis/{version}/namespaces/default/{}s", kind.to_lowercase());
         self.rehearse(&path, cluster).await
+    }
+
+    /// The apiserver takes a moment to notice a new bundle.
+    async fn until_admitted(&self, cluster: &Value) -> Value {
+        let started = Instant::now();
+        loop {
+            match self.admit(cluster).await {
+                Ok(admitted) => return admitted,
+                Err(refusal) => assert!(started.elapsed() < secs(60), "{refusal}"),
+            }
+            sleep(Duration::from_millis(250)).await;
+        }
     }
 
     fn assert_no_right_was_missing(&self) {

@@ -52,7 +52,7 @@ async fn inside(dir: &Path) {
     let site = &node.site;
 
     let pod = node.install("openstack", "", "capo-system", "capo").await;
-    eventually("a conversion", async || site.admit(&old_cluster()).await.is_ok()).await;
+    site.until_admitted(&old_cluster()).await;
     node.end(pod, "openstackclusters").await;
 
     let pod = node.install("azure", "", "capz-system", "capz").await;
@@ -60,8 +60,7 @@ async fn inside(dir: &Path) {
     let mut cluster = old_cluster();
     cluster["kind"] = "AzureCluster".into();
     cluster["spec"] = json!({"location": "eastus", "identityRef": identity});
-    let is_filled = |it: Value| it["spec"]["resourceGroup"] == "demo";
-    eventually("defaults", async || site.admit(&cluster).await.is_ok_and(is_filled)).await;
+    assert_eq!(site.until_admitted(&cluster).await["spec"]["resourceGroup"], "demo");
     node.end(pod, "azureclusters").await;
 
     let pod = node.install("modules", "", "kcp-system", "klm").await;
@@ -121,7 +120,10 @@ impl Node {
             let mut selector = spec["selector"].as_object().unwrap().iter();
             assert!(selector.all(|(key, value)| pod["metadata"]["labels"][key] == *value));
             let address = format!("{}:{}", spec["clusterIP"].as_str().unwrap(), offered["port"]);
-            services.push(forward(&address, port(&offered["targetPort"])).await);
+            // A server on every interface has the Service's address already.
+            if offered["port"] != port(&offered["targetPort"]) {
+                services.push(forward(&address, port(&offered["targetPort"])).await);
+            }
             metrics = metrics.or((offered["name"] == "metrics").then_some(address));
         }
         self.scrape(&format!("https://{}/metrics", metrics.unwrap()), operator, prefix).await;

@@ -255,7 +255,7 @@ impl Drop for World {
         self.witness.assert_no_violation();
         // Each event is logged too.
         self.witness.assert_no_secret(&[], &self.operator.log());
-        let is_refused = |it: &AuditEntry| it.code == 403 && it.resource != "events";
+        let is_refused = |it: &AuditEntry| it.code == 403;
         let refused: Vec<_> = self.control_requests().into_iter().filter(is_refused).collect();
         assert!(refused.is_empty(), "RBAC refused {refused:#?}");
     }
