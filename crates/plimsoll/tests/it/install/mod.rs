@@ -64,7 +64,7 @@ fn old_cluster() -> Value {
         "apiVersion": "infrastructure.cluster.x-k8s.io/v1beta1",
         "kind": "OpenStackCluster",
         "metadata": {"name": "demo", "namespace": "default"},
-        "spec": {"identityRef": {"name": "cloud", "cloudName": "lab"}},
+        "spec": {"identityRef": {"name": "cloud", "cloudName": "lab"}, "managedSubnets": [{"cidr": "10.6.0.0/24"}]},
     })
 }
 

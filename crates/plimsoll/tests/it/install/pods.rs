@@ -59,7 +59,7 @@ async fn inside(dir: &Path) {
     let identity = json!({"kind": "AzureClusterIdentity", "name": "login"});
     let mut cluster = old_cluster();
     cluster["kind"] = "AzureCluster".into();
-    cluster["spec"] = json!({"location": "eastus", "identityRef": identity});
+    cluster["spec"] = json!({"location": "eastus", "subscriptionID": "00000000-0000-0000-0000-000000000001", "identityRef": identity});
     assert_eq!(site.until_admitted(&cluster).await["spec"]["resourceGroup"], "demo");
     node.end(pod, "azureclusters").await;
 
