@@ -12,5 +12,6 @@ mod harness;
 mod install;
 mod lifecycle;
 mod modules;
+mod monitoring;
 mod program;
 mod takeover;

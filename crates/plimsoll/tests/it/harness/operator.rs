@@ -94,10 +94,14 @@ impl Operator {
         String::from_utf8_lossy(&bytes).into_owned()
     }
 
+    pub(crate) fn metrics_address(&self) -> String {
+        format!("127.0.0.1:{}", self.metrics_port)
+    }
+
     /// The running process's `/metrics`.
     pub(crate) async fn metrics(&self) -> String {
         let http = reqwest::Client::builder().no_proxy().timeout(PATIENCE).build().unwrap();
-        let reply = http.get(format!("http://127.0.0.1:{}/metrics", self.metrics_port)).send();
+        let reply = http.get(format!("http://{}/metrics", self.metrics_address())).send();
         reply.await.unwrap().error_for_status().unwrap().text().await.unwrap()
     }
 

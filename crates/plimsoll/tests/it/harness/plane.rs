@@ -30,7 +30,7 @@ pub(super) struct Plane {
     pub control: ControlPlane,
     /// Has only the rights that the manifests grant.
     pub operator_kubeconfig: PathBuf,
-    _webhooks: Operator,
+    pub webhooks: Operator,
     _certificates: ScratchDir,
 }
 
@@ -72,6 +72,6 @@ impl Plane {
         flags.extend(feature_gates.map(|gates| format!("--feature-gates={gates}")));
         let webhooks = Operator::of(controllers, flags);
         webhooks.start().await;
-        Self { control, operator_kubeconfig, _webhooks: webhooks, _certificates: certificates }
+        Self { control, operator_kubeconfig, webhooks, _certificates: certificates }
     }
 }

@@ -92,7 +92,7 @@ impl<P: Provider> Builder<P> {
 
     /// Leaves it to the test to start the operator.
     pub(crate) async fn without_operator(mut self) -> World<P> {
-        let plane: &Plane = match self.own_manifests {
+        let plane: &'static Plane = match self.own_manifests {
             Some(edit) => Box::leak(Box::new(Plane::install(self.installation, edit).await)),
             None => Plane::shared(self.installation).await,
         };
@@ -142,13 +142,23 @@ impl<P: Provider> Builder<P> {
         }
         self.flags.push(format!("--kubeconfig={}", kubeconfig.display()));
         let operator = Operator::of(P::NAME, self.flags);
-        World { operator, cloud, namespaces, proxy, background_client, _tasks: (cores, watches) }
+        World {
+            operator,
+            webhooks: &plane.webhooks,
+            cloud,
+            namespaces,
+            proxy,
+            background_client,
+            _tasks: (cores, watches),
+        }
     }
 }
 
 /// Dereferences to its first namespace.
 pub(crate) struct World<P: Provider> {
     pub operator: Operator,
+    /// The process that serves the webhooks of every world on this control plane.
+    pub webhooks: &'static Operator,
     pub cloud: P,
     namespaces: Vec<Namespace<P>>,
     proxy: Option<WatchProxy>,
