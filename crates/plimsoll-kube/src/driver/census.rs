@@ -63,7 +63,7 @@ impl Census {
 impl<R: Reconciler> Counted for Shared<R> {
     fn count(&self, tally: &mut Tally, now: Timestamp) {
         let (kind, nobody) = (R::Object::kind(&()), Inputs::default());
-        tally.objects.entry(vec![("kind", kind.to_string())]).or_default();
+        tally.begin(&kind);
         for object in self.cache.everything() {
             if self.reconciler.gate(&nobody, object.meta()) == Gate::NotOurs {
                 continue;
@@ -80,6 +80,16 @@ impl<R: Reconciler> Counted for Shared<R> {
 }
 
 impl Tally {
+    /// A count that falls to nothing must read 0 rather than vanish.
+    fn begin(&mut self, kind: &str) {
+        self.objects.entry(vec![("kind", kind.into())]).or_default();
+        let answers = SUMMARIES.iter().flat_map(|it| [(*it, Truth::True), (*it, Truth::False)]);
+        for (condition, status) in answers.chain([(READY, Truth::Unknown)]) {
+            let labels = [vec![("kind", kind.into())], answer(condition, status)].concat();
+            self.conditions.entry(labels).or_default();
+        }
+    }
+
     fn add(
         &mut self,
         kind: &str,
@@ -100,10 +110,7 @@ impl Tally {
         // What a paused object says of itself is no longer kept up.
         let current = conditions.iter().filter(|it| !paused || it.kind == PAUSED);
         for condition in current {
-            let answer = [
-                ("condition", condition.kind.clone()),
-                ("status", format!("{:?}", condition.status)),
-            ];
+            let answer = answer(&condition.kind, condition.status);
             *self.conditions.entry([&of_kind[..], &answer].concat()).or_default() += 1.0;
             let settled = if condition.kind == READY { Truth::True } else { Truth::False };
             if SUMMARIES.contains(&condition.kind.as_str()) && condition.status != settled {
@@ -121,6 +128,10 @@ impl Tally {
         }
         *self.objects.entry(of_kind).or_default() += 1.0;
     }
+}
+
+fn answer(condition: &str, status: Truth) -> Labels {
+    vec![("condition", condition.into()), ("status", format!("{status:?}"))]
 }
 
 impl Collector for Census {
