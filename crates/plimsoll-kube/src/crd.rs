@@ -50,7 +50,7 @@ fn forbid_null(schema: &mut JSONSchemaProps) {
     }
 }
 
-/// The columns of a Cluster API object: its cluster and `Ready`, then `facts`, then its age.
+/// The columns of a Cluster API object: its cluster, `Ready` and `Degraded`, then `facts`, then its age.
 #[doc(hidden)]
 pub fn with_status_columns(facts: impl IntoIterator<Item = Column>) -> Vec<Column> {
     let ready = |member| format!(r#".status.conditions[?(@.type=="Ready")].{member}"#);
@@ -58,6 +58,7 @@ pub fn with_status_columns(facts: impl IntoIterator<Item = Column>) -> Vec<Colum
         column("Cluster", r".metadata.labels.cluster\.x-k8s\.io/cluster-name"),
         column("Ready", &ready("status")),
         column("Reason", &ready("reason")),
+        column("Degraded", r#".status.conditions[?(@.type=="Degraded")].status"#),
     ];
     columns.extend(facts);
     columns.extend([age(), wide(column("Message", &ready("message")))]);

@@ -85,8 +85,12 @@ impl Placement {
                 "the webhook URL must be https://HOST[:PORT][/PATH], with no user or query",
             ));
         }
-        let unusable =
-            |why: &str| Error::new(format!("cannot use the CA {}: {why}", ca_file.display()));
+        let unusable = |why: &str| {
+            Error::new(format!(
+                "cannot use the CA {}: {why}; pass the PEM certificate of the webhooks' authority",
+                ca_file.display()
+            ))
+        };
         let ca = read_pem(ca_file).map_err(|why| unusable(&why))?;
         if String::from_utf8_lossy(&ca).contains("PRIVATE KEY") {
             return Err(unusable("it holds a private key, which would be published"));

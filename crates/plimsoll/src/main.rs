@@ -1,5 +1,6 @@
 //! The `plimsoll` command line.
 
+mod completion;
 mod controllers;
 mod demo;
 mod handover;
@@ -7,14 +8,17 @@ mod image;
 mod manifests;
 mod output;
 mod plan;
+mod plugin;
+mod reasons;
 mod run;
 mod save;
 mod sim;
 mod status;
 
-use std::{ffi::OsString, io::Write, path::Path, process::ExitCode};
+use std::{io::Write, process::ExitCode};
 
-use clap::{Parser, Subcommand};
+use anyhow::anyhow;
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 /// Kubernetes operators whose status tells the truth
 #[derive(Parser)]
@@ -45,6 +49,15 @@ enum Command {
     /// Serve a simulated cloud that any client can use
     #[command(subcommand)]
     Sim(sim::Sim),
+    /// Link this program as a kubectl plugin, so that `kubectl plimsoll` works
+    InstallPlugin(plugin::InstallPlugin),
+    /// Print a shell's completion script
+    Completion(completion::Completion),
+    #[command(name = completion::FOR_KUBECTL, hide = true)]
+    ForKubectl(completion::ForKubectl),
+    /// Print docs/reasons.md
+    #[command(hide = true)]
+    Reasons,
     /// Add mounted credentials to an Azure cloud config, as the Azure operands' init container
     #[command(name = INJECTOR)]
     Injector(plimsoll_cloud_controller::Injector),
@@ -52,20 +65,16 @@ enum Command {
 
 const INJECTOR: &str = "azure-config-credentials-injector";
 
-/// Pods that the predecessor made start the injector as a program of its own, so a link of that
-/// name stands for the subcommand.
-fn arguments() -> Vec<OsString> {
-    let mut arguments: Vec<_> = std::env::args_os().collect();
-    if arguments.first().is_some_and(|program| Path::new(program).ends_with(INJECTOR)) {
-        arguments.splice(..1, ["plimsoll".into(), INJECTOR.into()]);
-    }
-    arguments
+fn parse() -> Result<Command, clap::Error> {
+    let (typed, arguments) = plugin::invocation(std::env::args_os().collect());
+    let matches = Cli::command().bin_name(typed).try_get_matches_from(arguments)?;
+    Ok(Cli::from_arg_matches(&matches)?.command)
 }
 
 #[tokio::main]
 async fn main() -> ExitCode {
-    let command = match Cli::try_parse_from(arguments()) {
-        Ok(cli) => cli.command,
+    let command = match parse() {
+        Ok(command) => command,
         // clap would exit with 2, which here means "not ready".
         Err(usage) => {
             let _ = usage.print();
@@ -82,7 +91,13 @@ async fn main() -> ExitCode {
         Command::Migrate(command) => command.execute().await,
         Command::Demo(command) => command.execute().await,
         Command::Sim(command) => command.execute().await,
-        Command::Injector(command) => command.run().map(|()| ExitCode::SUCCESS).map_err(Into::into),
+        Command::InstallPlugin(command) => command.execute(),
+        Command::Completion(command) => command.execute(&Cli::command()),
+        Command::ForKubectl(command) => command.execute(Cli::command()),
+        Command::Reasons => output::print(&reasons::page()).map(|_| ExitCode::SUCCESS),
+        Command::Injector(command) => command.run().map(|()| ExitCode::SUCCESS).map_err(|error| {
+            anyhow!("{error}; correct the path, or the Secret or ConfigMap that is mounted there")
+        }),
     };
     result.unwrap_or_else(|error| {
         let _ = writeln!(std::io::stderr(), "error: {}", output::printable(&format!("{error:#}")));

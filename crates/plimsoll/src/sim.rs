@@ -8,7 +8,7 @@ use std::{
     process::ExitCode,
 };
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use plimsoll_kube::manager::shutdown_on_signal;
 use plimsoll_lab::{azure, openstack};
 
@@ -54,7 +54,7 @@ impl Place {
     fn openstack(&self) -> Result<openstack::Simulator> {
         let mut options = openstack::Options::default();
         options.listen = self.listen;
-        let cloud = openstack::Simulator::start(options)?;
+        let cloud = openstack::Simulator::start(options).map_err(advise("--listen"))?;
         self.publish(&[("clouds.yaml", HEADER, format!("{HEADER}{}", cloud.clouds_yaml()))])?;
         output::print(&format!(
             "A simulated OpenStack is at {}, until Ctrl-C.\nUse the cloud \"lab\" of {}\n",
@@ -68,7 +68,7 @@ impl Place {
         let mut options = azure::Options::default();
         // As in Azure, so that a client that cannot page or wait is found out.
         (options.listen, options.throttling, options.page_size) = (self.listen, true, 50);
-        let cloud = azure::Simulator::start(options)?;
+        let cloud = azure::Simulator::start(options).map_err(advise("--listen"))?;
         let login = serde_json::to_string_pretty(&cloud.credentials())?;
         self.publish(&[
             ("ca.pem", HEADER, format!("{HEADER}{}", cloud.ca_pem())),
@@ -88,10 +88,14 @@ impl Place {
     fn publish(&self, files: &[(&str, &str, String)]) -> Result<()> {
         let failed = |name| format!("cannot write {}", self.dir.join(name).display());
         for (name, mark, _) in files {
-            check_ours(&self.dir.join(name), mark).with_context(|| failed(name))?;
+            check_ours(&self.dir.join(name), mark)
+                .with_context(|| failed(name))
+                .map_err(advise("--dir"))?;
         }
         for (name, _, text) in files {
-            replace(&self.dir, name, text).with_context(|| failed(name))?;
+            replace(&self.dir, name, text)
+                .with_context(|| failed(name))
+                .map_err(advise("--dir"))?;
         }
         Ok(())
     }
@@ -99,6 +103,10 @@ impl Place {
     fn shown(&self, name: &str) -> String {
         output::printable(&self.dir.join(name).to_string_lossy())
     }
+}
+
+fn advise(flag: &str) -> impl FnOnce(anyhow::Error) -> anyhow::Error {
+    move |error| anyhow!("{error:#}; choose another {flag}")
 }
 
 fn check_ours(file: &Path, mark: &str) -> Result<()> {
@@ -109,7 +117,7 @@ fn check_ours(file: &Path, mark: &str) -> Result<()> {
             start if mark == HEADER => start.starts_with(mark),
             json => json.contains(mark),
         };
-        ensure!(is_ours, "it is not ours to replace; choose another --dir");
+        ensure!(is_ours, "it is not ours to replace");
     }
     Ok(())
 }

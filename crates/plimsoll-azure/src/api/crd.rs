@@ -44,12 +44,18 @@ pub(crate) fn crds() -> Vec<CustomResourceDefinition> {
         wide(column("ProviderID", ".spec.providerID")),
     ]);
     let template = vec![column("VM Size", ".spec.template.spec.vmSize"), age()];
-    let identity = vec![column("Type", ".spec.type"), age()];
+    let cluster_template = vec![
+        column("Location", ".spec.template.spec.location"),
+        column("Identity", ".spec.template.spec.identityRef.name"),
+        age(),
+    ];
+    let identity =
+        vec![column("Type", ".spec.type"), age(), wide(column("ClientID", ".spec.clientID"))];
     let mut identity = define::<AzureClusterIdentity>(identity, &[as_go_spells_it]);
     identity.labels_mut().insert(MOVE_LABEL.into(), String::new());
     let mut crds = vec![
         define::<AzureCluster>(cluster, &[as_go_spells_it]),
-        define::<AzureClusterTemplate>(vec![age()], &[as_go_spells_it, keep_the_shareable]),
+        define::<AzureClusterTemplate>(cluster_template, &[as_go_spells_it, keep_the_shareable]),
         define::<AzureMachine>(machine, &[as_go_spells_it]),
         define::<AzureMachineTemplate>(template, &[as_go_spells_it]),
         identity,

@@ -24,14 +24,37 @@ pub(crate) fn required() -> Vec<ApiResource> {
 /// Every definition that the operator needs.
 pub(crate) fn crds() -> Vec<CustomResourceDefinition> {
     let state = || column("State", ".status.state");
-    let columns =
-        || vec![state(), age(), wide(column("Message", ".status.lastOperation.operation"))];
+    let reason = || column("Reason", r#".status.conditions[?(@.type=="Ready")].reason"#);
+    let message = || wide(column("Message", ".status.lastOperation.operation"));
+    let kyma =
+        vec![state(), reason(), column("Channel", ".status.activeChannel"), age(), message()];
+    let label =
+        |name, key| column(name, &format!(r".metadata.labels.operator\.kyma-project\.io/{key}"));
+    let manifest = vec![
+        state(),
+        reason(),
+        label("Kyma", "kyma-name"),
+        label("Module", "module-name"),
+        column("Version", ".spec.version"),
+        age(),
+        message(),
+    ];
+    let module = || column("Module", ".spec.moduleName");
+    let release = vec![
+        module(),
+        column("Regular", r#".spec.channels[?(@.channel=="regular")].version"#),
+        column("Mandatory", ".spec.mandatory.version"),
+        age(),
+        wide(column("Channels", ".spec.channels")),
+    ];
+    let template = vec![module(), column("Version", ".spec.version"), age()];
+    let watcher = vec![state(), column("Resource", ".spec.resourceToWatch.resource"), age()];
     vec![
-        with_old_version(define::<Kyma>(columns(), &[])),
-        with_old_version(define::<Manifest>(columns(), &[allow_null_resource])),
-        define::<ModuleReleaseMeta>(vec![age()], &[]),
-        with_old_version(define::<ModuleTemplate>(vec![age()], &[])),
-        with_old_version(define::<Watcher>(vec![state(), age()], &[])),
+        with_old_version(define::<Kyma>(kyma, &[])),
+        with_old_version(define::<Manifest>(manifest, &[allow_null_resource])),
+        define::<ModuleReleaseMeta>(release, &[]),
+        with_old_version(define::<ModuleTemplate>(template, &[])),
+        with_old_version(define::<Watcher>(watcher, &[])),
     ]
 }
 

@@ -62,21 +62,37 @@ pub(crate) fn crds(stored: StorageVersion) -> Vec<CustomResourceDefinition> {
         column("InstanceState", ".status.instanceState"),
         column("InstanceID", ".status.instanceID"),
     ]);
-    let mut pool = with_status_columns([column("Network", ".status.floatingIPNetwork.name")]);
+    let mut pool = with_status_columns([
+        column("Network", ".status.floatingIPNetwork.name"),
+        column("Max IPs", ".spec.maxIPs"),
+        wide(column("Reclaim Policy", ".spec.reclaimPolicy")),
+    ]);
     pool.retain(|column| column.name != "Cluster");
     let identity = vec![
         column("Secret Namespace", ".spec.secretRef.namespace"),
         column("Secret", ".spec.secretRef.name"),
         age(),
     ];
+    let cluster_template = vec![
+        column("Identity", ".spec.template.spec.identityRef.name"),
+        column("Subnet", ".spec.template.spec.managedSubnets[0].cidr"),
+        age(),
+    ];
+    let machine_template = vec![
+        column("Flavor", ".spec.template.spec.flavor.filter.name"),
+        column("Image", ".spec.template.spec.image.filter.name"),
+        age(),
+        wide(column("CPU", ".status.capacity.cpu")),
+        wide(column("Memory", ".status.capacity.memory")),
+    ];
     let mut pool = define::<FloatingIpPool>(pool, &[pin_region, accept_old_objects]);
     pool.labels_mut().insert(MOVE_HIERARCHY.into(), String::new());
     // Templates get no rule that looks at the old object: it would refuse ClusterClass dry runs.
     let mut crds = vec![
         define::<OpenStackCluster>(cluster, &[pin_region, drop_old_spelling]),
-        define::<OpenStackClusterTemplate>(vec![age()], &[drop_old_spelling]),
+        define::<OpenStackClusterTemplate>(cluster_template, &[drop_old_spelling]),
         define::<OpenStackMachine>(machine, &[pin_region, drop_old_spelling]),
-        define::<OpenStackMachineTemplate>(vec![age()], &[drop_old_spelling]),
+        define::<OpenStackMachineTemplate>(machine_template, &[drop_old_spelling]),
         define::<OpenStackServer>(server, &[pin_region, accept_old_objects]),
         pool,
         define::<OpenStackClusterIdentity>(identity, &[]),

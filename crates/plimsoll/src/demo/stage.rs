@@ -60,7 +60,7 @@ impl Stage {
     pub(super) async fn set(screen: &mut Screen) -> Result<Self> {
         screen.heading("Starting a real etcd and kube-apiserver, and a simulated OpenStack.")?;
         screen.say("All of it is on loopback. A small stand-in plays Cluster API core.")?;
-        let dir = ScratchDir::new().context("cannot make a temporary folder")?;
+        let dir = ScratchDir::new().map_err(|error| anyhow!("cannot make a temporary folder: {error}; point TMPDIR at a folder that you may write to"))?;
         let plane = ControlPlane::start().await?;
         plane.apply(cluster_api::CRDS).await?;
         let core = StandIn::everywhere(plane.client()?);

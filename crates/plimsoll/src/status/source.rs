@@ -5,19 +5,24 @@ use std::collections::HashSet;
 use anyhow::{Result, anyhow, bail};
 use futures::{
     StreamExt,
+    future::join_all,
     stream::{self, BoxStream},
 };
 use kube::{
     Api, Client,
-    api::{ApiResource, DynamicObject, ListParams},
+    api::{DynamicObject, ListParams},
     runtime::{
         WatchStreamExt,
         reflector::{Store, store::Writer},
         watcher::{self, Event, watcher},
     },
 };
+use plimsoll_kube::Error;
 
-use super::tree::{self, Kind, Node};
+use super::{
+    selection::Selection,
+    tree::{self, Kind, Node},
+};
 
 const PAGE: u32 = 500;
 /// A burst of events is drawn once.
@@ -25,82 +30,137 @@ const EVENTS_PER_CHANGE: usize = 1024;
 
 /// The kinds that one cluster serves.
 pub(crate) struct Source {
-    kinds: Vec<(Kind, ApiResource, Api<DynamicObject>)>,
+    kinds: Vec<(Kind, Api<DynamicObject>)>,
+    /// Those that the user may not list, whether they are served or not.
+    pub(super) unread: Vec<Kind>,
 }
 
 impl Source {
     /// With no `namespace`, it reads them all.
     pub(crate) async fn find(client: Client, namespace: Option<&str>) -> Result<Self> {
-        let (mut kinds, mut forbidden) = (Vec::new(), Vec::new());
-        for kind in Kind::ALL {
-            if forbidden.iter().any(|(head, _)| *head == kind.head()) {
-                continue;
-            }
-            let resource = kind.resource();
+        Self::for_selection(client, namespace, None).await
+    }
+
+    pub(super) async fn for_selection(
+        client: Client,
+        namespace: Option<&str>,
+        selection: Option<&Selection>,
+    ) -> Result<Self> {
+        let probe = async |kind: Kind| {
             let api = match namespace.filter(|_| kind != Kind::ClusterOperator) {
-                Some(namespace) => Api::namespaced_with(client.clone(), namespace, &resource),
-                None => Api::all_with(client.clone(), &resource),
-            };
-            match api.list_metadata(&ListParams::default().limit(1).fields(kind.fields())).await {
-                Ok(_) => kinds.push((kind, resource, api)),
-                Err(kube::Error::Api(status)) if status.code == 404 => {}
-                // A Cluster is only a heading, and the others are not a tenant's to read.
-                Err(kube::Error::Api(status))
-                    if status.code == 403
-                        && matches!(kind, Kind::Cluster | Kind::ClusterOperator) => {}
-                // One operator's users need no right to another's kinds.
-                Err(kube::Error::Api(status)) if status.code == 403 && kind == kind.head() => {
-                    forbidden.push((kind, kube::Error::Api(status)));
+                Some(namespace) => {
+                    Api::namespaced_with(client.clone(), namespace, &kind.resource())
                 }
-                Err(error) => return Err(unreadable(kind, error)),
+                None => Api::<DynamicObject>::all_with(client.clone(), &kind.resource()),
+            };
+            let params = ListParams::default().limit(1).fields(kind.fields());
+            (kind, api.list_metadata(&params).await.map(|_| api.clone()))
+        };
+        let wanted = Kind::listed().filter(|kind| selection.is_none_or(|it| it.needs(*kind)));
+        let (mut kinds, mut forbidden) = (Vec::new(), Vec::new());
+        for (kind, answer) in join_all(wanted.map(probe)).await {
+            match answer {
+                Ok(api) => kinds.push((kind, api)),
+                Err(kube::Error::Api(status)) if status.code == 404 => {}
+                // One operator's users need no right to another's kinds.
+                Err(error) if is_forbidden(&error) => forbidden.push((kind, error)),
+                Err(error) => return Err(unreadable(kind, &error)),
             }
         }
-        if kinds.iter().all(|(kind, ..)| matches!(kind, Kind::Cluster | Kind::ClusterOperator))
-            && let Some((kind, error)) = forbidden.into_iter().next()
-        {
-            return Err(unreadable(kind, error));
+
+        // A Cluster is only a heading, and anyone on OpenShift may read a ClusterOperator.
+        let selected = selection.map(|it| it.kind);
+        let has_any_but = |these: &[Kind]| kinds.iter().any(|(kind, _)| !these.contains(kind));
+        let is_blind = !has_any_but(&[Kind::Cluster, Kind::ClusterOperator]);
+        let is_fatal = |kind| selected == Some(kind) || is_blind && kind != Kind::Cluster;
+        if let Some((kind, error)) = forbidden.iter().find(|(kind, _)| is_fatal(*kind)) {
+            return Err(unreadable(*kind, error));
         }
-        if kinds.iter().all(|(kind, ..)| *kind == Kind::Cluster) {
-            bail!(
-                "the cluster serves none of Plimsoll's kinds; apply the output of `plimsoll manifests`"
-            );
+        if !has_any_but(&[Kind::Cluster]) {
+            bail!(match selected.filter(|kind| *kind != Kind::Cluster) {
+                Some(kind) => Error::not_served(kind.name(), kind.operator()),
+                None => Error::not_served("any of Plimsoll's kinds", "NAME"),
+            });
         }
-        Ok(Self { kinds })
+        Ok(Self { kinds, unread: forbidden.into_iter().map(|(kind, _)| kind).collect() })
+    }
+
+    /// The unread kinds of operators that are shown, whose trees may therefore lack something.
+    pub(super) fn gaps(&self) -> Vec<&'static str> {
+        let is_shown = |it: &&Kind| self.kinds.iter().any(|(of, _)| of.operator() == it.operator());
+        self.unread.iter().filter(is_shown).map(|kind| kind.name()).collect()
     }
 
     pub(crate) async fn snapshot(&self) -> Result<Vec<Node>> {
         let mut objects = Vec::new();
-        for (kind, _, api) in &self.kinds {
+        for (kind, api) in &self.kinds {
             let mut params = ListParams::default().limit(PAGE).fields(kind.fields());
             loop {
-                let page = api.list(&params).await.map_err(|error| unreadable(*kind, error))?;
-                objects.extend(page.items.into_iter().map(|object| (*kind, object)));
+                let page = api.list(&params).await.map_err(|error| unreadable(*kind, &error))?;
+                for mut object in page.items {
+                    slim(&mut object);
+                    objects.push((*kind, object));
+                }
                 params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
                 if params.continue_token.is_none() {
                     break;
                 }
             }
         }
-        Ok(tree::forest(objects.iter().map(|(kind, object)| (*kind, object))))
+        Ok(tree::forest(objects.iter().map(|(kind, object)| (*kind, object)), &self.unread))
     }
 
     pub(crate) fn follow(&self) -> Changes {
         let (mut stores, mut watches) = (Vec::new(), Vec::new());
-        for (kind, resource, api) in self.kinds.clone() {
-            let writer = Writer::new(resource);
+        for (kind, api) in self.kinds.clone() {
+            let writer = Writer::new(kind.resource());
             stores.push((kind, writer.as_reader()));
             let config = watcher::Config::default().fields(kind.fields());
-            let events = watcher(api, config).default_backoff().reflect(writer);
+            let events = watcher(api, config).default_backoff().modify(slim).reflect(writer);
             watches.push(events.map(move |event| (kind, event)).boxed());
         }
         let events = stream::select_all(watches).ready_chunks(EVENTS_PER_CHANGE).boxed();
-        Changes { stores, events, listed: HashSet::new(), pending: false }
+        Changes {
+            stores,
+            events,
+            unread: self.unread.clone(),
+            listed: HashSet::new(),
+            pending: false,
+        }
     }
 }
 
-fn unreadable(kind: Kind, error: kube::Error) -> anyhow::Error {
-    anyhow!("cannot read {}s: {}", kind.name(), plimsoll_kube::Error::from(error))
+/// Drops the largest things that no tree shows, of which a fleet has many.
+fn slim(object: &mut DynamicObject) {
+    (object.metadata.managed_fields, object.metadata.annotations) = (None, None);
+    if let Some(status) = object.data.get_mut("status").and_then(|it| it.as_object_mut()) {
+        status.remove("synced");
+    }
 }
+
+fn is_forbidden(error: &kube::Error) -> bool {
+    matches!(error, kube::Error::Api(status) if status.code == 403)
+}
+
+fn unreadable(kind: Kind, error: &kube::Error) -> anyhow::Error {
+    let told = Error::cannot(format_args!("read {}s", kind.name()), error);
+    match error {
+        kube::Error::Api(status) if matches!(status.code, 401 | 403) => Refused(told).into(),
+        _ => told.into(),
+    }
+}
+
+/// An error that no further try would cure.
+#[derive(Debug)]
+pub(super) struct Refused(Error);
+
+impl std::fmt::Display for Refused {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+impl std::error::Error for Refused {}
 
 type KindEvent = (Kind, watcher::Result<Event<DynamicObject>>);
 
@@ -108,6 +168,7 @@ type KindEvent = (Kind, watcher::Result<Event<DynamicObject>>);
 pub(crate) struct Changes {
     stores: Vec<(Kind, Store<DynamicObject>)>,
     events: BoxStream<'static, Vec<KindEvent>>,
+    unread: Vec<Kind>,
     /// Until every kind is listed, a view would lack objects and might pass for ready.
     listed: HashSet<Kind>,
     /// Whether the stores hold a change that has not been returned.
@@ -136,7 +197,7 @@ impl Changes {
         let states: Vec<_> =
             self.stores.iter().map(|(kind, store)| (*kind, store.state())).collect();
         let objects = states.iter().flat_map(|(kind, all)| all.iter().map(|one| (*kind, &**one)));
-        Ok(tree::forest(objects))
+        Ok(tree::forest(objects, &self.unread))
     }
 }
 
@@ -146,7 +207,7 @@ fn broken(kind: Kind, error: watcher::Error) -> Option<anyhow::Error> {
         // An expired watch is routine, and is followed by a new list.
         WatchError(status) if status.code == 410 => None,
         InitialListFailed(error) | WatchStartFailed(error) | WatchFailed(error) => {
-            Some(unreadable(kind, error))
+            Some(unreadable(kind, &error))
         }
         other => Some(anyhow!("cannot watch {}s: {other}", kind.name())),
     }

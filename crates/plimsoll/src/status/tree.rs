@@ -1,302 +1,165 @@
 //! Arranges objects into one tree per cluster.
 
-use std::{collections::BTreeMap, fmt, str::FromStr};
+use std::collections::BTreeMap;
 
-use kube::{
-    ResourceExt,
-    api::{ApiResource, DynamicObject, GroupVersionKind},
-};
+use kube::api::DynamicObject;
 use serde::Serialize;
+use serde_json::Value;
 
-pub(crate) use super::health::{Cause, Health, State};
-
-const CLUSTER_NAME: &str = "cluster.x-k8s.io/cluster-name";
-const KYMA_NAME: &str = "operator.kyma-project.io/kyma-name";
-
-/// In the order in which siblings are shown. A server beside machines is the bastion.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
-pub(crate) enum Kind {
-    Cluster,
-    OpenStackCluster,
-    OpenStackServer,
-    OpenStackMachine,
-    AzureCluster,
-    AzureMachine,
-    /// Only the one that the cloud-controller operator reports on.
-    ClusterOperator,
-    Kyma,
-    Manifest,
-}
-
-impl Kind {
-    pub(super) const ALL: [Self; 9] = [
-        Self::Cluster,
-        Self::OpenStackCluster,
-        Self::OpenStackMachine,
-        Self::OpenStackServer,
-        Self::AzureCluster,
-        Self::AzureMachine,
-        Self::ClusterOperator,
-        Self::Kyma,
-        Self::Manifest,
-    ];
-
-    pub(crate) fn name(self) -> &'static str {
-        match self {
-            Self::Cluster => "Cluster",
-            Self::OpenStackCluster => "OpenStackCluster",
-            Self::OpenStackMachine => "OpenStackMachine",
-            Self::OpenStackServer => "OpenStackServer",
-            Self::AzureCluster => "AzureCluster",
-            Self::AzureMachine => "AzureMachine",
-            Self::ClusterOperator => "ClusterOperator",
-            Self::Kyma => "Kyma",
-            Self::Manifest => "Manifest",
-        }
-    }
-
-    fn short_name(self) -> &'static str {
-        match self {
-            Self::Cluster => "cl",
-            Self::OpenStackCluster => "osc",
-            Self::OpenStackMachine => "osm",
-            Self::OpenStackServer => "oss",
-            Self::AzureCluster => "azurecluster",
-            Self::AzureMachine => "azuremachine",
-            Self::ClusterOperator => "co",
-            Self::Kyma => "kyma",
-            Self::Manifest => "manifest",
-        }
-    }
-
-    /// The kind at the top of those that one operator serves.
-    pub(super) fn head(self) -> Self {
-        match self {
-            Self::OpenStackMachine | Self::OpenStackServer => Self::OpenStackCluster,
-            Self::AzureMachine => Self::AzureCluster,
-            Self::Manifest => Self::Kyma,
-            head => head,
-        }
-    }
-
-    /// The field selector of the objects that are shown.
-    pub(super) fn fields(self) -> &'static str {
-        if self == Self::ClusterOperator { "metadata.name=cloud-controller-manager" } else { "" }
-    }
-
-    pub(crate) fn resource(self) -> ApiResource {
-        let (group, version) = self.group_version();
-        ApiResource::from_gvk(&GroupVersionKind::gvk(group, version, self.name()))
-    }
-
-    pub(super) fn group_version(self) -> (&'static str, &'static str) {
-        match self {
-            Self::Cluster => ("cluster.x-k8s.io", "v1beta2"),
-            Self::ClusterOperator => ("config.openshift.io", "v1"),
-            Self::Kyma | Self::Manifest => ("operator.kyma-project.io", "v1beta2"),
-            Self::OpenStackServer => ("infrastructure.cluster.x-k8s.io", "v1alpha1"),
-            Self::AzureCluster | Self::AzureMachine => {
-                ("infrastructure.cluster.x-k8s.io", "v1beta1")
-            }
-            _ => ("infrastructure.cluster.x-k8s.io", "v1beta2"),
-        }
-    }
-}
+use super::{
+    family::{self, Family, Key, Objects},
+    kind::Place,
+};
+pub(crate) use super::{
+    health::{Cause, Health, State},
+    kind::Kind,
+};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub(crate) struct Node {
     pub(crate) kind: Kind,
     pub(crate) namespace: String,
     pub(crate) name: String,
+    /// A module's, or what the ClusterOperator has rolled out.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) version: Option<String>,
+    /// The cluster identity that it logs in with.
+    #[serde(skip)]
+    pub(super) identity: Option<String>,
     #[serde(flatten)]
     pub(crate) health: Health,
     pub(crate) children: Vec<Node>,
 }
 
 impl Node {
-    pub(crate) fn is_all_ready(&self) -> bool {
-        self.health.state == State::Ready && self.children.iter().all(Self::is_all_ready)
+    /// Itself, and all below it.
+    pub(super) fn all(&self) -> Box<dyn Iterator<Item = &Self> + '_> {
+        Box::new([self].into_iter().chain(self.children.iter().flat_map(Self::all)))
     }
 
-    fn worst_state(&self) -> State {
-        self.children.iter().map(Self::worst_state).fold(self.health.state, State::max)
+    pub(crate) fn is_all_ready(&self) -> bool {
+        self.all().all(|node| node.health.state == State::Ready)
+    }
+
+    /// The worst state in the tree, where a deletion that needs a person counts as degraded.
+    pub(super) fn urgency(&self) -> State {
+        let of =
+            |it: &Self| if it.health.is_degraded() { State::Degraded } else { it.health.state };
+        self.all().map(of).max().unwrap_or(State::Ready)
     }
 }
 
-/// Namespace, kind and name.
-type Key<'a> = (&'a str, Kind, &'a str);
-
-/// The trees of `objects`, sorted. Clusters of other providers are left out.
-pub(super) fn forest<'a>(objects: impl Iterator<Item = (Kind, &'a DynamicObject)>) -> Vec<Node> {
+/// The trees of `objects`, sorted. Clusters of other providers are left out. Of the `unread`
+/// kinds, nothing is known.
+pub(super) fn forest<'a>(
+    objects: impl Iterator<Item = (Kind, &'a DynamicObject)>,
+    unread: &[Kind],
+) -> Vec<Node> {
     let key = |kind, object: &'a DynamicObject| {
         let text = |field: &'a Option<String>| field.as_deref().unwrap_or_default();
         (text(&object.metadata.namespace), kind, text(&object.metadata.name))
     };
-    let objects: BTreeMap<Key, _> = objects.map(|(kind, one)| (key(kind, one), one)).collect();
+    let shown = objects.filter(|(kind, object)| {
+        kind.place() != Place::Template || !object.data["status"]["conditions"][0].is_null()
+    });
+    let objects: Objects = shown.map(|(kind, one)| (key(kind, one), one)).collect();
     let family = Family::new(&objects);
     let mut children = BTreeMap::<Option<Key>, Vec<Key>>::new();
     for (key, object) in &objects {
         children.entry(family.parent(*key, object)).or_default().push(*key);
     }
-    let mut roots = grow(None, &objects, &children);
+    let mut roots = Grower { objects: &objects, children, unread }.grow(None);
     roots.retain(|root| {
         root.kind != Kind::Cluster || !root.children.is_empty() || !root.health.causes.is_empty()
     });
     roots
 }
 
-type Objects<'a> = BTreeMap<Key<'a>, &'a DynamicObject>;
-
-fn grow<'a>(
-    parent: Option<Key<'a>>,
-    objects: &Objects<'a>,
-    children: &BTreeMap<Option<Key<'a>>, Vec<Key<'a>>>,
-) -> Vec<Node> {
-    let node = |key @ &(namespace, kind, name): &Key<'a>| {
-        let (object, children) = (objects.get(key)?, grow(Some(*key), objects, children));
-        let health = match kind {
-            Kind::Cluster => heading(object, &children),
-            Kind::ClusterOperator => Health::of(object, "Available"),
-            _ => Health::of(object, "Ready"),
-        };
-        Some(Node { kind, namespace: namespace.into(), name: name.into(), health, children })
-    };
-    children.get(&parent).into_iter().flatten().filter_map(node).collect()
-}
-
-/// A Cluster's own conditions also speak of its control plane and Nodes, which are not ours, so
-/// it is shown with the worst state of its infrastructure.
-fn heading(cluster: &DynamicObject, children: &[Node]) -> Health {
-    let mut state = children.iter().map(Node::worst_state).max().unwrap_or(State::Ready);
-    let mut causes = Vec::new();
-    if let Some((kind, name)) = infrastructure(cluster)
-        && children.iter().all(|child| child.kind != kind)
-    {
-        state = State::NotReady;
-        let message = format!("infrastructure: there is no {} named {name:?}", kind.name());
-        causes.push(Cause { condition: "Ready", message });
-    }
-    if cluster.data["spec"]["paused"] == true {
-        state = State::Paused;
-    } else if cluster.metadata.deletion_timestamp.is_some() {
-        state = State::Deleting;
-    }
-    Health { state, ready: None, causes, notes: Vec::new() }
-}
-
-fn infrastructure(cluster: &DynamicObject) -> Option<(Kind, &str)> {
-    let reference = &cluster.data["spec"]["infrastructureRef"];
-    let mut kinds = [Kind::OpenStackCluster, Kind::AzureCluster].into_iter();
-    kinds.find(|kind| reference["kind"] == kind.name()).zip(reference["name"].as_str())
-}
-
-/// Owners are matched by group and kind, never by version.
-fn owner(object: &DynamicObject, kind: Kind) -> Option<&str> {
-    let group = Some(kind.group_version().0);
-    let mut owners = object.owner_references().iter();
-    let owner =
-        owners.find(|it| it.kind == kind.name() && it.api_version.split('/').next() == group);
-    owner.map(|owner| owner.name.as_str())
-}
-
-fn cluster_name(object: &DynamicObject) -> Option<&str> {
-    owner(object, Kind::Cluster).or(object.labels().get(CLUSTER_NAME).map(String::as_str))
-}
-
-/// Who belongs to whom. Each kind has parents of higher kinds only, so there is no cycle.
-struct Family<'a, 'b> {
+struct Grower<'a, 'b> {
     objects: &'b Objects<'a>,
-    /// From a provider's kind of cluster and the name of a Cluster, to the name of the former.
-    infrastructure: BTreeMap<Key<'a>, &'a str>,
-    /// The reverse.
-    clusters: BTreeMap<Key<'a>, &'a str>,
+    children: BTreeMap<Option<Key<'a>>, Vec<Key<'a>>>,
+    unread: &'b [Kind],
 }
 
-impl<'a, 'b> Family<'a, 'b> {
-    fn new(objects: &'b Objects<'a>) -> Self {
-        let mut family =
-            Self { objects, infrastructure: BTreeMap::new(), clusters: BTreeMap::new() };
-        for (&(namespace, kind, name), object) in objects {
-            // The reference exists before the owner does, and the owner where Clusters are unread.
-            let pair = match kind {
-                Kind::Cluster => Some(name).zip(infrastructure(object)),
-                Kind::OpenStackCluster | Kind::AzureCluster => {
-                    cluster_name(object).zip(Some((kind, name)))
-                }
-                _ => None,
+impl<'a> Grower<'a, '_> {
+    fn grow(&self, parent: Option<Key<'a>>) -> Vec<Node> {
+        self.children.get(&parent).into_iter().flatten().filter_map(|key| self.node(*key)).collect()
+    }
+
+    fn node(&self, key @ (namespace, kind, name): Key<'a>) -> Option<Node> {
+        let (object, mut children) = (self.objects.get(&key)?, self.grow(Some(key)));
+        let status = &object.data["status"];
+        if kind == Kind::Kyma {
+            let entries = status["modules"].as_array().into_iter().flatten();
+            let modules: Vec<_> = entries.map(|it| module(it, namespace, &mut children)).collect();
+            children.splice(..0, modules);
+        }
+        let health = match kind {
+            Kind::Cluster => self.heading(object, &children),
+            _ => Health::of(object, kind),
+        };
+        let mut versions = status["versions"].as_array().into_iter().flatten();
+        let version =
+            versions.find(|it| it["name"] == "operator").and_then(|it| text(&it["version"]));
+        let identity = &object.data["spec"]["identityRef"];
+        let is_shared = identity["type"] == "ClusterIdentity" || kind == Kind::AzureCluster;
+        let identity = text(&identity["name"]).filter(|_| is_shared);
+        let (namespace, name) = (namespace.into(), name.into());
+        Some(Node { kind, namespace, name, version, identity, health, children })
+    }
+
+    /// A Cluster's own conditions also speak of its control plane and Nodes, which are not ours,
+    /// so it is shown with the worst state of its infrastructure.
+    fn heading(&self, cluster: &DynamicObject, children: &[Node]) -> Health {
+        let below = || children.iter().flat_map(Node::all).map(|node| &node.health);
+        let mut health = Health::plain(below().map(|it| it.state).max().unwrap_or(State::Ready));
+        if let Some((kind, name)) = family::infrastructure(cluster)
+            && children.iter().all(|child| child.kind != kind)
+        {
+            let (state, problem) = match self.unread.contains(&kind) {
+                true => (State::Unknown, format!("you may not list {}s", kind.name())),
+                false => (State::NotReady, format!("there is no {} named {name:?}", kind.name())),
             };
-            if let Some((cluster, (kind, name))) = pair {
-                family.infrastructure.entry((namespace, kind, cluster)).or_insert(name);
-                family.clusters.entry((namespace, kind, name)).or_insert(cluster);
-            }
+            health.state = state;
+            health.causes.push(Cause::plain("Ready", format!("infrastructure: {problem}")));
         }
-        family
-    }
-
-    fn parent(
-        &self,
-        (namespace, kind, name): Key<'a>,
-        object: &'a DynamicObject,
-    ) -> Option<Key<'a>> {
-        let existing = |kind, name: Option<&'a str>| {
-            Some((namespace, kind, name?)).filter(|key| self.objects.contains_key(key))
-        };
-        match kind {
-            Kind::Cluster | Kind::ClusterOperator | Kind::Kyma => None,
-            Kind::Manifest => {
-                existing(Kind::Kyma, object.labels().get(KYMA_NAME).map(String::as_str))
-            }
-            Kind::OpenStackCluster | Kind::AzureCluster => {
-                existing(Kind::Cluster, self.clusters.get(&(namespace, kind, name)).copied())
-            }
-            Kind::OpenStackMachine | Kind::AzureMachine => {
-                let cluster = cluster_name(object)?;
-                let infrastructure =
-                    self.infrastructure.get(&(namespace, kind.head(), cluster)).copied();
-                existing(kind.head(), infrastructure).or(existing(Kind::Cluster, Some(cluster)))
-            }
-            Kind::OpenStackServer => [Kind::OpenStackMachine, Kind::OpenStackCluster]
-                .into_iter()
-                .find_map(|kind| existing(kind, owner(object, kind))),
+        if cluster.data["spec"]["paused"] == true {
+            health.state = State::Paused;
+        } else if cluster.metadata.deletion_timestamp.is_some() {
+            health.state = State::Deleting;
+        } else if health.state == State::Retrying {
+            health.degrades_at = below().filter_map(|it| it.degrades_at).min();
         }
+        health
     }
 }
 
-/// `KIND/NAME`, with the kind spelled in any way that kubectl takes.
-#[derive(Clone, Debug)]
-pub(super) struct Selection {
-    kind: Kind,
-    name: String,
-}
-
-impl Selection {
-    pub(super) fn find(&self, nodes: Vec<Node>) -> Vec<Node> {
-        let within = |node: Node| match node.kind == self.kind && node.name == self.name {
-            true => vec![node],
-            false => self.find(node.children),
-        };
-        nodes.into_iter().flat_map(within).collect()
+/// One of a Kyma's modules, with its Manifest, which is taken out of `manifests`.
+fn module(entry: &Value, namespace: &str, manifests: &mut Vec<Node>) -> Node {
+    let state = entry["state"].as_str().unwrap_or_default();
+    let mut health = Health::plain(match state {
+        "Ready" | "Unmanaged" => State::Ready,
+        "Error" | "Warning" => State::Degraded,
+        "Deleting" => State::Deleting,
+        _ => State::Progressing,
+    });
+    let remarks = [
+        (state == "Unmanaged", "it is not managed, and so is not examined"),
+        (entry["maintenance"] == true, "an upgrade waits for a maintenance window"),
+    ];
+    health.notes.extend(remarks.into_iter().filter(|it| it.0).map(|it| it.1.to_owned()));
+    let is_its_own = |node: &mut Node| entry["manifest"]["metadata"]["name"] == *node.name;
+    Node {
+        kind: Kind::Module,
+        namespace: namespace.into(),
+        name: text(&entry["name"]).unwrap_or_default(),
+        version: text(&entry["version"]),
+        identity: None,
+        health,
+        children: manifests.extract_if(.., is_its_own).collect(),
     }
 }
 
-impl FromStr for Selection {
-    type Err = String;
-
-    fn from_str(text: &str) -> Result<Self, String> {
-        let parts = text.split_once('/').filter(|(_, name)| !name.is_empty());
-        let (spelled, name) = parts.ok_or("expected KIND/NAME, such as cluster/prod")?;
-        let spelled = spelled.split('.').next().unwrap_or_default().to_lowercase();
-        let kind = Kind::ALL.into_iter().find(|kind| {
-            let singular = kind.name().to_lowercase();
-            [format!("{singular}s"), singular, kind.short_name().into()].contains(&spelled)
-        });
-        let kinds = || format!("the kind must be one of {}", Kind::ALL.map(Kind::name).join(", "));
-        Ok(Self { kind: kind.ok_or_else(kinds)?, name: name.into() })
-    }
-}
-
-impl fmt::Display for Selection {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}/{}", self.kind.name(), self.name)
-    }
+fn text(value: &Value) -> Option<String> {
+    value.as_str().filter(|text| !text.is_empty()).map(String::from)
 }

@@ -1,59 +1,16 @@
 //! The commands, as a user runs them.
 
-use std::{
-    fs,
-    path::{Path, PathBuf},
-    process::Command,
-};
+use std::{fs, path::Path, process::Command};
 
 use k8s_openapi::api::coordination::v1::Lease;
-use kube::{
-    Api,
-    api::{ApiResource, DynamicObject, GroupVersionKind, Patch, PatchParams},
-};
+use kube::Api;
 use plimsoll_kube::manifests::{self, Placement};
 use plimsoll_lab::{CertificateAuthority, ControlPlane, ScratchDir, free_port, openstack::Probe};
 use serde_json::{Value, json};
 
 use crate::program::{Running, fails, plimsoll, succeeds};
 
-const NO_SERVERS: &str = "--health-addr=0 --diagnostics-address=0 --webhook-port=0";
-
-fn kubeconfig_for(dir: &Path, server: &str) -> PathBuf {
-    let config = json!({
-        "current-context": "a",
-        "contexts": [{ "name": "a", "context": { "cluster": "a" } }],
-        "clusters": [{ "name": "a", "cluster": { "server": server } }],
-    });
-    fs::write(dir.join("config"), config.to_string()).unwrap();
-    dir.join("config")
-}
-
-#[tokio::test]
-async fn a_missing_or_wrong_cluster_is_explained_in_a_line() {
-    let dir = ScratchDir::new().unwrap();
-    let closed = kubeconfig_for(dir.path(), &format!("http://127.0.0.1:{}", free_port().unwrap()));
-    let broken = dir.path().join("broken");
-    fs::write(&broken, "users:\n- name: a\n  user: { token: hunter2 ]\n").unwrap();
-
-    for line in ["status".into(), format!("run --controllers=openstack {NO_SERVERS}")] {
-        let command = || plimsoll(&line);
-        let errors = [
-            fails(&mut command(), "found no kubeconfig").await,
-            fails(command().env("KUBECONFIG", &closed), "cannot reach the cluster").await,
-            fails(
-                command().env("KUBECONFIG", &closed).env("KUBECONTEXT", "b"),
-                "no context named \"b\"",
-            )
-            .await,
-            fails(command().arg("--kubeconfig").arg(dir.path().join("none")), "No such file").await,
-            fails(command().arg("--kubeconfig").arg(&broken), "line 3 is not valid").await,
-        ];
-        for error in errors {
-            assert!(error.lines().count() == 1 && !error.contains("hunter2"), "{error}");
-        }
-    }
-}
+pub(crate) const NO_SERVERS: &str = "--health-addr=0 --diagnostics-address=0 --webhook-port=0";
 
 #[tokio::test]
 async fn wrong_arguments_are_refused_by_name() {
@@ -156,66 +113,6 @@ async fn the_printed_manifests_are_enough_to_run_on() {
     let leases = Api::<Lease>::namespaced(plane.client().unwrap(), "capo-system");
     let lease = leases.get("controller-leader-election-capo").await.unwrap();
     assert_eq!(lease.spec.unwrap().holder_identity.as_deref(), Some(""));
-}
-
-/// It has a control plane of its own, with no operator, webhook or Cluster API.
-#[tokio::test]
-async fn status_shows_follows_and_waits() {
-    let plane = ControlPlane::start().await.unwrap();
-    let manifests = succeeds(&mut plimsoll("manifests --controllers=openstack")).await;
-    for crd in manifests.split("\n---\n").filter(|it| it.starts_with("apiVersion: apiextensions")) {
-        plane.apply(crd).await.unwrap();
-    }
-    let status = |flags: &str| {
-        let mut command = plimsoll(&format!("status {flags}"));
-        command.env("KUBECONFIG", plane.kubeconfig());
-        command
-    };
-    assert!(succeeds(&mut status("")).await.starts_with("there are no clusters"));
-    fails(&mut status("osc/prod"), "there is no OpenStackCluster/prod in namespace default").await;
-
-    let namespace = plane.create_namespace("team").await.unwrap();
-    let watching = Running::start(&mut status("-A --watch"));
-    let waiting = Running::start(&mut status(&format!("-n {namespace} osc/prod --wait -o json")));
-    let cluster = "apiVersion: infrastructure.cluster.x-k8s.io/v1beta2
-kind: OpenStackCluster
-metadata: { name: prod }
-spec: { identityRef: { name: clouds, cloudName: lab } }";
-    plane.apply_in(&namespace, cluster).await.unwrap();
-    watching.until("out", &format!("OpenStackCluster/prod in {namespace}  Not yet examined")).await;
-
-    let kind =
-        GroupVersionKind::gvk("infrastructure.cluster.x-k8s.io", "v1beta2", "OpenStackCluster");
-    let clusters = Api::<DynamicObject>::namespaced_with(
-        plane.client().unwrap(),
-        &namespace,
-        &ApiResource::from_gvk(&kind),
-    );
-    let report = async |kind: &str, message: &str| {
-        let condition = json!({
-            "type": kind, "status": "True", "reason": kind, "message": message,
-            "observedGeneration": 1, "lastTransitionTime": "2026-01-01T00:00:00Z",
-        });
-        let patch = Patch::Merge(json!({ "status": { "conditions": [condition] } }));
-        clusters.patch_status("prod", &PatchParams::default(), &patch).await.unwrap();
-    };
-    report("Degraded", "credentials: refused").await;
-    watching.until("out", "Degraded, readiness unknown\n   credentials: refused\n").await;
-    let late = Running::start(&mut status("-A --wait --timeout=1s")).end().await;
-    assert!(late.status.code() == Some(2) && late.out.contains("credentials: refused"), "{late:?}");
-
-    report("Ready", "").await;
-    let ended = waiting.end().await;
-    assert!(ended.status.success(), "{ended:?}");
-    let expected = json!({ "items": [{
-        "kind": "OpenStackCluster", "namespace": namespace, "name": "prod",
-        "state": "Ready", "ready": true, "causes": [], "notes": [], "children": [],
-    }]});
-    assert_eq!(serde_json::from_str::<Value>(&ended.out).unwrap(), expected);
-
-    clusters.delete("prod", &Default::default()).await.unwrap();
-    watching.until("out", "---\nthere are no clusters").await;
-    assert!(!watching.read("out").contains('\x1b'));
 }
 
 #[tokio::test]

@@ -25,6 +25,9 @@ pub(in crate::api) fn add_version(crd: &mut CustomResourceDefinition) {
         apply(root, table);
         member(root, "status").into_iter().for_each(|status| visit(status, allow_repeats));
     }
+    for column in version.additional_printer_columns.iter_mut().flatten() {
+        column.json_path = column.json_path.replace(".flavor.filter.name", ".flavor");
+    }
     crd.spec.versions.push(version);
 }
 

@@ -1,9 +1,14 @@
+mod causes;
+mod fleet;
+
+use jiff::{SignedDuration, Timestamp};
 use kube::api::DynamicObject;
 use serde_json::{Value, json};
 
 use super::{
-    render,
-    tree::{Kind, Kind::*, Node, Selection, State, forest},
+    render::{self, Look},
+    selection::Selection,
+    tree::{Kind, Kind::*, Node, State, forest},
 };
 use crate::output::Style;
 
@@ -12,9 +17,14 @@ const READY: &[(&str, &str, &str)] = &[("Ready", "True", ""), ("Degraded", "Fals
 
 struct Object(Kind, Value);
 
+/// A condition's type may be followed by its reason: `Degraded/Forbidden`.
 fn object(kind: Kind, name: &str, conditions: &[(&str, &str, &str)]) -> Object {
     let conditions = conditions.iter().map(|(kind, status, message)| {
-        json!({ "type": kind, "status": status, "message": message, "observedGeneration": 1 })
+        let (kind, reason) = kind.split_once('/').unwrap_or((kind, ""));
+        json!({
+            "type": kind, "status": status, "reason": reason, "message": message,
+            "observedGeneration": 1, "lastTransitionTime": Timestamp::UNIX_EPOCH,
+        })
     });
     let metadata = json!({ "name": name, "namespace": "team", "generation": 1 });
     let status = json!({ "conditions": conditions.collect::<Vec<_>>() });
@@ -34,7 +44,7 @@ impl Object {
     }
 
     fn owned_by(self, kind: Kind, name: &str) -> Self {
-        let version = format!("{}/v1beta1", kind.group_version().0);
+        let version = format!("{}/v1beta1", kind.group());
         let owner = json!({ "apiVersion": version, "kind": kind.name(), "name": name, "uid": "1" });
         self.with("ownerReferences", json!([owner]))
     }
@@ -45,9 +55,23 @@ impl Object {
 }
 
 fn trees(objects: impl IntoIterator<Item = Object>) -> Vec<Node> {
+    trees_without(&[], objects)
+}
+
+/// The trees, this many seconds after their conditions last changed.
+fn text_after(seconds: i64, trees: &[Node]) -> String {
+    let now = Timestamp::UNIX_EPOCH + SignedDuration::from_secs(seconds);
+    Look { style: Style::default(), now, expand: false }.text(trees)
+}
+
+fn text(trees: &[Node]) -> String {
+    text_after(40, trees)
+}
+
+fn trees_without(unread: &[Kind], objects: impl IntoIterator<Item = Object>) -> Vec<Node> {
     let decode = |Object(kind, value)| (kind, serde_json::from_value(value).unwrap());
     let objects: Vec<(Kind, DynamicObject)> = objects.into_iter().map(decode).collect();
-    forest(objects.iter().map(|(kind, object)| (*kind, object)))
+    forest(objects.iter().map(|(kind, object)| (*kind, object)), unread)
 }
 
 fn broken_cluster() -> Vec<Object> {
@@ -71,28 +95,28 @@ fn broken_cluster() -> Vec<Object> {
 #[test]
 fn each_cause_is_shown_once() {
     let expected = r#"Cluster/prod in team                Degraded
-└─ OpenStackCluster/prod            Degraded, readiness unknown
+└─ OpenStackCluster/prod            Degraded, readiness unknown (for 40s)
    │  credentials: Keystone refused the login
    │  bastion: no flavor is named "m1.smal"
    ├─ OpenStackServer/prod-bastion  Degraded, not ready (see above)
    ├─ OpenStackMachine/cp-0         Degraded, readiness unknown (see above)
-   └─ OpenStackMachine/md-0         Degraded, not ready
+   └─ OpenStackMachine/md-0         Degraded, not ready (for 40s)
          server: no flavor is named "m1.smal"
 
-OpenStackServer/lone in team  Ready
+OpenStackServer/lone in team        Ready
 "#;
-    assert_eq!(render::text(&trees(broken_cluster()), Style::default()), expected);
+    assert_eq!(text(&trees(broken_cluster())), expected);
 }
 
 #[test]
 fn a_machines_server_is_shown_only_if_it_adds_something() {
-    let text = |conditions| {
+    let shown = |conditions| {
         let server = object(OpenStackServer, "a", conditions).owned_by(OpenStackMachine, "a");
         render::text(&trees([object(OpenStackMachine, "a", READY), server]), Style::default())
     };
-    assert_eq!(text(READY), "OpenStackMachine/a in team  Ready\n");
-    assert!(text(&[("Paused", "True", "")]).contains("OpenStackServer/a"));
-    assert!(text(&[("Ready", "True", "spec: a remark")]).contains("note: spec: a remark"));
+    assert_eq!(shown(READY), "OpenStackMachine/a in team  Ready\n");
+    assert!(shown(&[("Paused", "True", "")]).contains("OpenStackServer/a"));
+    assert!(shown(&[("Ready", "True", "spec: a remark")]).contains("note: spec: a remark"));
 }
 
 #[test]
@@ -118,7 +142,7 @@ fn remarks_are_notes_that_wrap_inside_the_tree_and_leave_it_ready() {
 fn a_label_that_its_cause_repeats_is_left_out() {
     let message = "server: server a is BUILD\nspec: spec.image is missing";
     let trees = trees([object(OpenStackServer, "a", &[("Progressing", "True", message)])]);
-    let text = render::text(&trees, Style::default());
+    let text = text(&trees);
     assert!(text.ends_with("\n   server a is BUILD\n   spec: spec.image is missing\n"), "{text}");
 }
 
@@ -133,7 +157,7 @@ fn the_tree_stands_without_cluster_api() {
 fn a_selected_object_shows_the_causes_that_its_parent_would() {
     for spelling in ["osm/cp-0", "OpenStackMachine/cp-0", "openstackmachines.infrastructure/cp-0"] {
         let found = spelling.parse::<Selection>().unwrap().find(trees(broken_cluster()));
-        let text = render::text(&found, Style::default());
+        let text = text(&found);
         assert!(text.starts_with("OpenStackMachine/cp-0 in team") && text.contains(REFUSED));
     }
     assert!("pod/x".parse::<Selection>().is_err() && "prod".parse::<Selection>().is_err());
@@ -143,10 +167,7 @@ fn a_selected_object_shows_the_causes_that_its_parent_would() {
 fn a_status_about_an_earlier_spec_is_not_believed() {
     for conditions in [READY, &[("Degraded", "True", REFUSED)], &[]] {
         let trees = trees([object(OpenStackServer, "a", conditions).with("generation", json!(2))]);
-        assert_eq!(
-            render::text(&trees, Style::default()),
-            "OpenStackServer/a in team  Not yet examined\n"
-        );
+        assert_eq!(text(&trees), "OpenStackServer/a in team  Not yet examined\n");
         assert!(!trees[0].is_all_ready());
     }
 }
@@ -155,10 +176,7 @@ fn a_status_about_an_earlier_spec_is_not_believed() {
 fn a_failed_optional_part_is_told_apart_from_an_outage() {
     let conditions = [("Ready", "True", ""), ("Degraded", "True", "bastion: no image")];
     let trees = trees([object(OpenStackCluster, "a", &conditions)]);
-    assert!(
-        render::text(&trees, Style::default())
-            .contains("Degraded, still ready\n   bastion: no image")
-    );
+    assert!(text(&trees).contains("Degraded, still ready (for 40s)\n   bastion: no image"));
     assert!(!trees[0].is_all_ready());
 }
 
@@ -176,10 +194,7 @@ fn a_deletion_shows_at_once_unless_a_pause_holds_it() {
 #[test]
 fn a_cluster_without_its_infrastructure_is_not_ready() {
     let trees = trees([cluster("prod", "OpenStackCluster")]);
-    assert!(
-        render::text(&trees, Style::default())
-            .contains("there is no OpenStackCluster named \"prod\"")
-    );
+    assert!(text(&trees).contains("there is no OpenStackCluster named \"prod\""));
     assert!(!trees[0].is_all_ready());
 }
 
@@ -187,8 +202,8 @@ fn a_cluster_without_its_infrastructure_is_not_ready() {
 fn an_objects_text_cannot_steer_the_terminal() {
     let message = "server: \x1b[2J\u{9b}31m\rok\u{202e}\x7f";
     let trees = trees([object(OpenStackServer, "a", &[("Degraded", "True", message)])]);
-    let json = render::json(&trees).unwrap();
-    for output in [&render::text(&trees, Style::default()), &json] {
+    let json = render::json(&trees, &[]).unwrap();
+    for output in [&text(&trees), &json] {
         assert!(output.chars().all(|c| c == '\n' || (' '..='~').contains(&c)), "{output:?}");
     }
     let decoded: Value = serde_json::from_str(&json).unwrap();
