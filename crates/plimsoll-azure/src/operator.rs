@@ -171,7 +171,9 @@ async fn start(runtime: Runtime, options: Options) -> Result<(), Error> {
     let ca_certs = runtime.settings.ca_certs()?.unwrap_or_default();
     let sessions =
         Sessions::new(endpoints, &ca_certs, &runtime.metrics, runtime.rehearsal.is_some())
-            .map_err(|failure| Error::new(failure.why().message()))?;
+            .map_err(|failure| {
+                Error::new(format!("{}; pass a file of PEM certificates", failure.why().message()))
+            })?;
     let or_default = |flag: Option<NonZeroUsize>| flag.map_or(DEFAULT_CONCURRENCY, usize::from);
     let config = Config {
         cluster_concurrency: or_default(options.azurecluster_concurrency),

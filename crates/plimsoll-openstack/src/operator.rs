@@ -121,7 +121,10 @@ async fn start(runtime: Runtime, options: Options) -> Result<(), Error> {
     let sessions = Sessions::new(runtime.settings.ca_certs()?, calls);
     let sessions = sessions.reading_only(runtime.rehearsal.is_some());
     if let Some(fault) = sessions.fault() {
-        return Err(Error::new(fault.why().message()));
+        return Err(Error::new(format!(
+            "{}; pass a file of PEM certificates",
+            fault.why().message()
+        )));
     }
     let or_default = |flag: Option<NonZeroUsize>| flag.map_or(DEFAULT_CONCURRENCY, usize::from);
     let concurrency = Concurrency {
