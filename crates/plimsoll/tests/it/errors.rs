@@ -19,7 +19,7 @@ const MARK: &str = "hunter2";
 /// The commands that need a cluster. Each goes through every row of the tables below.
 fn commands() -> Vec<String> {
     let run = |name| format!("run {NO_SERVERS} --controllers={name}");
-    let others = ["status", "status --wait", "release", "migrate"].map(String::from);
+    let others = ["status", "status --wait", "plan", "release", "migrate"].map(String::from);
     let plain = format!("cloud-controller {PLAIN}");
     let modules = "modules --oci-registry-host=127.0.0.1:1";
     ["openstack", "azure", &plain, modules].map(run).into_iter().chain(others).collect()
@@ -176,6 +176,8 @@ async fn the_commands_without_a_cluster_explain_their_own_inputs() {
         ("sim azure --dir=junk".into(), "cannot write junk/", "another --dir"),
         (format!("sim openstack --dir=. {listen}"), "in use", "another --listen"),
         (format!("sim azure --dir=. {listen}"), "in use", "another --listen"),
+        ("plan --no-cluster -f absent".into(), "No such file", "check -f"),
+        ("plan --no-cluster -f junk".into(), "line 1", "mend the file"),
         ("install-plugin --dir=absent".into(), "No such file", "--dir"),
         ("demo --exit".into(), "cannot install etcd", "KUBEBUILDER_ASSETS"),
     ] {
