@@ -24,15 +24,14 @@ pub(crate) fn required() -> Vec<ApiResource> {
 /// Every definition that the operator needs.
 pub(crate) fn crds() -> Vec<CustomResourceDefinition> {
     let state = || column("State", ".status.state");
-    let reason = || column("Reason", r#".status.conditions[?(@.type=="Ready")].reason"#);
+    let why = || column("Reason", r#".status.conditions[?(@.type=="Ready")].reason"#);
     let message = || wide(column("Message", ".status.lastOperation.operation"));
-    let kyma =
-        vec![state(), reason(), column("Channel", ".status.activeChannel"), age(), message()];
+    let kyma = vec![state(), why(), column("Channel", ".status.activeChannel"), age(), message()];
     let label =
         |name, key| column(name, &format!(r".metadata.labels.operator\.kyma-project\.io/{key}"));
     let manifest = vec![
         state(),
-        reason(),
+        why(),
         label("Kyma", "kyma-name"),
         label("Module", "module-name"),
         column("Version", ".spec.version"),

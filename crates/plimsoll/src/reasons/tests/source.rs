@@ -114,8 +114,9 @@ impl Words {
 
     fn declare(&mut self, tokens: &[Token]) {
         self.all.extend(word(&tokens[0]));
-        let parameters = if starts(tokens, &["const", "_", ":", "&", "str", "=", "_"]) {
-            return self.constants.entry(tokens[1].0.clone()).or_default().extend(word(&tokens[6]));
+        let parameters = if starts(tokens, &["const", "_", ":", "&"]) {
+            let value = until(tokens, ";").last().and_then(word);
+            return self.constants.entry(tokens[1].0.clone()).or_default().extend(value);
         } else if starts(tokens, &["let", "_", "=", "|"]) {
             until(&tokens[4..], "|")
         } else if starts(tokens, &["fn", "_"]) {
@@ -138,14 +139,15 @@ impl Words {
         };
         self.reasons.extend(self.values(value));
         if starts(tokens, &["_", "()"]) && before.last().is_none_or(|it| it.0 != "fn") {
-            let is_why =
-                before.len() >= 3 && starts(&before[before.len() - 3..], &["Why", ":", ":"]);
-            let name = &tokens[0].0;
-            self.call(&if is_why { format!("Why::{name}") } else { name.clone() }, &tokens[1].1);
+            let path = &before[before.len().saturating_sub(3)..];
+            let owner =
+                ["Failure", "Wait", "Why"].into_iter().find(|it| starts(path, &[it, ":", ":"]));
+            let name = if owner == Some("Why") { "Why::new" } else { &tokens[0].0 };
+            self.call(name, &tokens[1].1, owner.is_some() || name == "with_reason");
         }
     }
 
-    fn call(&mut self, name: &str, arguments: &[Token]) {
+    fn call(&mut self, name: &str, arguments: &[Token], is_ours: bool) {
         if name == "with_condition" {
             self.conditions.extend(self.values(arguments));
         } else if name == "with_section" {
@@ -157,7 +159,7 @@ impl Words {
         for (_, at) in self.takers.iter().filter(|(taker, _)| taker == name) {
             let Some(argument) = arguments.split(|it| it.0 == ",").nth(*at) else { continue };
             let values = self.values(argument);
-            if CONSTRUCTORS.contains(&name) && values.is_empty() && !mentions(argument, "reason") {
+            if is_ours && values.is_empty() && !mentions(argument, "reason") {
                 let text: String = argument.iter().map(|it| it.0.as_str()).collect();
                 self.untraced.push(format!("{name}({text})"));
             }
