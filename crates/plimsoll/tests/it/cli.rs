@@ -85,7 +85,7 @@ async fn the_printed_manifests_are_enough_to_run_on() {
         command
     };
     fails(&mut run(plane.kubeconfig(), ""), "does not serve OpenStack").await;
-    fails(plimsoll("status").env("KUBECONFIG", plane.kubeconfig()), "none of Plimsoll's kinds")
+    fails(plimsoll("status").env("KUBECONFIG", plane.kubeconfig()), "any of Plimsoll's kinds")
         .await;
 
     plane.apply(plimsoll_lab::cluster_api::CRDS).await.unwrap();

@@ -40,7 +40,7 @@ async fn an_install_is_available_from_its_first_ready_pod() {
     }
     let shown =
         succeeds(plimsoll("status").env("KUBECONFIG", cluster.control().kubeconfig())).await;
-    assert_eq!(shown, "ClusterOperator/cloud-controller-manager  Ready\n");
+    assert_eq!(shown, format!("ClusterOperator/cloud-controller-manager {}  Ready\n", RELEASES[0]));
 }
 
 /// CC-1
