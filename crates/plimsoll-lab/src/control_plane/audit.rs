@@ -1,5 +1,7 @@
 //! The apiserver's own record of who asked for what.
 
+use std::fs::File;
+use std::io::{Read, Seek, SeekFrom};
 use std::path::Path;
 
 use anyhow::{Context, Result};
@@ -64,13 +66,29 @@ impl AuditEntry {
     }
 }
 
-pub(super) fn read(log: &Path) -> Result<Vec<AuditEntry>> {
-    let read = || -> Result<_> {
-        std::fs::read(log)?
-            .split_inclusive(|&byte| byte == b'\n')
-            .filter(|line| line.ends_with(b"\n")) // The last one may be half written.
-            .map(AuditEntry::parse)
-            .collect()
-    };
-    read().with_context(|| format!("cannot read the audit log {}", log.display()))
+/// What has been read of the log, which grows with every test that shares a control plane.
+#[derive(Default)]
+pub(super) struct Reader {
+    entries: Vec<AuditEntry>,
+    offset: u64,
+}
+
+impl Reader {
+    pub(super) fn read(&mut self, log: &Path) -> Result<Vec<AuditEntry>> {
+        self.catch_up(log)
+            .with_context(|| format!("cannot read the audit log {}", log.display()))?;
+        Ok(self.entries.clone())
+    }
+
+    fn catch_up(&mut self, log: &Path) -> Result<()> {
+        let (mut file, mut added) = (File::open(log)?, Vec::new());
+        file.seek(SeekFrom::Start(self.offset))?;
+        file.read_to_end(&mut added)?;
+        // The last line may be half written.
+        for line in added.split_inclusive(|&byte| byte == b'\n').filter(|it| it.ends_with(b"\n")) {
+            self.entries.push(AuditEntry::parse(line)?);
+            self.offset += line.len() as u64;
+        }
+        Ok(())
+    }
 }

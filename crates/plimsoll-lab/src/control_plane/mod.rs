@@ -15,6 +15,7 @@ use k8s_openapi::api::authentication::v1::{TokenRequest, TokenRequestSpec};
 use k8s_openapi::api::core::v1::{Namespace, ServiceAccount};
 use kube::api::{ObjectMeta, PostParams};
 use kube::{Api, Client, ResourceExt};
+use parking_lot::Mutex;
 use tokio::sync::OnceCell;
 
 use self::access::Access;
@@ -35,6 +36,7 @@ const POLL: Duration = Duration::from_millis(100);
 pub struct ControlPlane {
     components: Components,
     binaries: Binaries,
+    audit: Mutex<audit::Reader>,
 }
 
 impl ControlPlane {
@@ -45,7 +47,8 @@ impl ControlPlane {
     /// conda if there is one, else from the projects' releases.
     pub async fn start() -> Result<Self> {
         let binaries = Binaries::find_or_install().await?;
-        Ok(Self { components: Components::start(&binaries).await?, binaries })
+        let components = Components::start(&binaries).await?;
+        Ok(Self { components, binaries, audit: Mutex::default() })
     }
 
     /// The one control plane of this process, started by the first call. If that start fails,
@@ -107,7 +110,7 @@ impl ControlPlane {
     /// The requests answered so far, oldest first, without the apiserver's own. A request is
     /// logged as it ends, which can be a moment after its client has the reply.
     pub fn audit(&self) -> Result<Vec<AuditEntry>> {
-        audit::read(&self.dir().join(audit::LOG))
+        self.audit.lock().read(&self.dir().join(audit::LOG))
     }
 
     /// Starts a proxy that can delay watch events, on the current runtime. It serves the user of
