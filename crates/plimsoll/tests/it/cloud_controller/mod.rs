@@ -1,6 +1,6 @@
 //! The cloud-controller operator, with Kubernetes' own controllers rolling its operands out.
 
-mod harness;
+pub(crate) mod harness;
 mod install;
 mod safeguards;
 mod scenarios;

@@ -1,5 +1,5 @@
 //! The module operator, between a real control plane and a real runtime.
 
-mod harness;
+pub(crate) mod harness;
 mod kyma;
 mod manifest;

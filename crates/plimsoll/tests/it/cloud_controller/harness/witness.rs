@@ -124,7 +124,8 @@ async fn watch(
 impl Record {
     fn see(&mut self, new: Version) {
         let old = self.versions.last().filter(|it| it.at("metadata.uid") == new.at("metadata.uid"));
-        if old.is_none() {
+        // A status that was wiped begins again, like a new object's.
+        if old.is_none() || new.conditions().is_empty() {
             (self.checker, self.was_available) = (checker(self.window), false);
         }
         self.was_available |= new.is("Available", True);

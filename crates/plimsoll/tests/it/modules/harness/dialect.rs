@@ -10,8 +10,13 @@ use crate::harness::witness::Judge;
 use crate::harness::{Kind, Version};
 
 pub(super) fn judge(kind: Kind, window: Duration) -> Judge {
-    let mut checker = Checker::new(window).with_optional("pruning");
+    let unused = Checker::new(window).with_optional("pruning");
+    let mut checker = unused.clone();
     Box::new(move |version| {
+        // After a move, nothing is left to compare with.
+        if version.conditions().is_empty() {
+            checker = unused.clone();
+        }
         // Any other status stands for the predecessor's.
         if version.condition("Paused").is_none() || version.condition("Ready").is_none() {
             return Vec::new();

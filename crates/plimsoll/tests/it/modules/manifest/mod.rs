@@ -30,15 +30,15 @@ impl World {
         merged(json!({"apiVersion": api_version, "kind": kind, "metadata": metadata}), rest)
     }
 
-    pub(super) fn namespace(&self) -> Value {
+    pub(crate) fn namespace(&self) -> Value {
         self.item("v1", "Namespace", &self.name, json!({}))
     }
 
-    pub(super) fn config(&self, name: &str) -> Value {
+    pub(crate) fn config(&self, name: &str) -> Value {
         self.item("v1", "ConfigMap", name, json!({"data": {"mode": "a"}}))
     }
 
-    fn crd(&self, kind: &str, scope: &str) -> Value {
+    pub(crate) fn crd(&self, kind: &str, scope: &str) -> Value {
         let (group, plural) = (format!("{}.example.com", self.name), kind.to_lowercase() + "s");
         let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
         let version = json!({"name": "v1", "served": true, "storage": true, "schema": schema});
@@ -48,7 +48,7 @@ impl World {
         self.item(CRD_API, "CustomResourceDefinition", &format!("{plural}.{group}"), rest)
     }
 
-    pub(super) fn workload(&self, kind: &str, name: &str, image: &str) -> Value {
+    pub(crate) fn workload(&self, kind: &str, name: &str, image: &str) -> Value {
         let labels = json!({"app": name});
         let pod = json!({"containers": [{"name": "manager", "image": image}]});
         let template = json!({"metadata": {"labels": labels}, "spec": pod});
@@ -57,7 +57,7 @@ impl World {
         self.item("apps/v1", kind, name, json!({"spec": spec}))
     }
 
-    pub(super) fn widget(&self, name: &str) -> Value {
+    pub(crate) fn widget(&self, name: &str) -> Value {
         self.item(&self.widget_api(), "Widget", name, json!({"spec": {"size": 1}}))
     }
 
@@ -83,7 +83,7 @@ impl World {
     }
 
     /// Applies an object to the runtime, as its user.
-    pub(super) async fn make(&self, object: &Value) -> Object {
+    pub(crate) async fn make(&self, object: &Value) -> Object {
         let mut object = object.clone();
         object.as_object_mut().unwrap().remove("status");
         self.runtime.plane.apply(&object.to_string()).await.unwrap();

@@ -1,0 +1,17 @@
+//! What is created, changed and deleted under each operator.
+
+mod azure;
+mod cloud_controller;
+mod modules;
+mod openstack;
+mod provider;
+
+use super::conduct::Entry;
+
+pub(super) const ALL: &[Entry] = &[
+    Entry::of::<openstack::Cluster>("openstack", "openstack"),
+    Entry::of::<azure::Cluster>("azure", "azure"),
+    Entry::of::<azure::InTheirGroup>("azure", "azure-their-group"),
+    Entry::of::<modules::Module>("modules", "modules"),
+    Entry::of::<cloud_controller::Operands>("cloud-controller", "cloud-controller").serial(),
+];
