@@ -68,6 +68,8 @@ pub mod handover;
 #[doc(hidden)]
 pub mod kubeconfig;
 #[doc(hidden)]
+pub mod late_creates;
+#[doc(hidden)]
 pub mod manager;
 #[doc(hidden)]
 pub mod manifests;

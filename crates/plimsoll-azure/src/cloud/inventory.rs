@@ -78,9 +78,16 @@ impl Inventory {
 #[derive(Default)]
 pub(super) struct Work {
     pub running: Mutex<HashMap<Id, Running>>,
-    /// Until when a create that got no answer may still be carried out.
-    pub late: Mutex<HashMap<Id, Instant>>,
+    late: Mutex<HashMap<Id, Late>>,
     turns: Mutex<Recent<String, Arc<tokio::sync::Mutex<()>>>>,
+}
+
+/// A create that got no answer.
+struct Late {
+    /// Until when it may still be carried out.
+    until: Instant,
+    /// One that is no longer expected stays here, so that its record does not bring it back.
+    is_expected: bool,
 }
 
 #[derive(Clone)]
@@ -107,8 +114,21 @@ impl Work {
 
     pub(super) fn expect_late(&self, id: &Id, until: Instant) {
         let mut late = self.late.lock();
-        late.retain(|_, until| until.elapsed() < REMEMBERED);
-        late.insert(id.clone(), until);
+        late.retain(|_, it| it.until.elapsed() < REMEMBERED);
+        late.insert(id.clone(), Late { until, is_expected: true });
+    }
+
+    /// Takes on what an earlier process recorded.
+    pub(super) fn inherit_late(&self, id: &Id, until: Instant) {
+        self.late.lock().entry(id.clone()).or_insert(Late { until, is_expected: true });
+    }
+
+    pub(super) fn expected_until(&self, id: &Id) -> Option<Instant> {
+        self.late.lock().get(id).filter(|it| it.is_expected).map(|it| it.until)
+    }
+
+    pub(super) fn stop_expecting(&self, id: &Id) {
+        self.late.lock().entry(id.clone()).and_modify(|it| it.is_expected = false);
     }
 
     /// Whether Azure is changing this resource's parent, a sibling or a child for us.

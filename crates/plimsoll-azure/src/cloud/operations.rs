@@ -86,6 +86,12 @@ impl Reader {
             .collect()
     }
 
+    /// The creates of this pass's resources that got no answer, each with the end of its wait.
+    pub(crate) fn late_creates(&self) -> Vec<(String, Instant)> {
+        let expected = |id: &Id| Some((id.key().into(), self.work.expected_until(id)?));
+        self.ledger.lock().observed.iter().filter_map(expected).collect()
+    }
+
     /// [`Reader::find`] for a resource that we may write, and so may be waiting for.
     pub(crate) async fn observe(&self, id: &Id) -> Result<Option<Found>, Failure> {
         let operation = self.follow(id).await?;
@@ -124,7 +130,10 @@ impl Reader {
 
     /// A deletion waits for a create that got no answer, lest it land afterwards and leak.
     async fn late_create(&self, id: &Id) -> Result<Option<Wait>, Failure> {
-        let until = self.work.late.lock().get(id).copied().filter(|_| self.occasion.deleting);
+        if let Some(until) = self.recorded_late.deadline(id.key()) {
+            self.work.inherit_late(id, until);
+        }
+        let until = self.work.expected_until(id).filter(|_| self.occasion.deleting);
         let Some(until) = until else { return Ok(None) };
         let may_land = Instant::now() < until;
         if self.refresh(id).await?.is_none() && may_land {
@@ -134,7 +143,7 @@ impl Reader {
             );
             return Ok(Some(Wait::polled("WaitingForLateCreate", message)));
         }
-        self.work.late.lock().remove(id);
+        self.work.stop_expecting(id);
         Ok(None)
     }
 

@@ -8,6 +8,7 @@ use parking_lot::Mutex;
 use plimsoll_client::{Freshness, Index, Items, Shelf};
 use plimsoll_core::Failure;
 use plimsoll_kube::Events;
+use plimsoll_kube::late_creates::LateCreates;
 use plimsoll_kube::rehearsal::Recorder;
 use serde_json::Value;
 use tokio::sync::OwnedMutexGuard;
@@ -45,6 +46,8 @@ pub(crate) struct Reader {
     pub(super) ledger: Mutex<Ledger>,
     /// What Azure itself has said, during this pass, does not exist.
     pub(super) absent: Mutex<HashSet<Id>>,
+    /// What the object says of creates that got no answer.
+    pub recorded_late: LateCreates,
     stale_at: Mutex<Option<Instant>>,
 }
 
@@ -61,6 +64,7 @@ impl Reader {
             work: Arc::clone(&inventories.work),
             ledger: Mutex::new(Ledger::of(operations)),
             absent: Mutex::default(),
+            recorded_late: LateCreates::default(),
             stale_at: Mutex::default(),
             session,
             occasion,

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use plimsoll_core::{Failure, Impact, graph};
+use plimsoll_kube::late_creates::LateCreates;
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
@@ -10,9 +11,6 @@ use super::operations::{QUICKEST_POLL, doing};
 use super::request::Change;
 use super::{Arm, Found, Reader, Request};
 use crate::client::{Guard, Method, Operation, Write, Written, kind, reason};
-
-/// How long a create that got no answer may still land.
-const LATE_CREATE: Duration = Duration::from_mins(1);
 
 impl graph::Cloud for Arm {
     type Reader = Reader;
@@ -102,7 +100,7 @@ impl Arm {
         operation: Option<(Box<Operation>, Option<Duration>)>,
     ) -> Result<(), Failure> {
         let (reader, id, method) = (&self.reader, &request.id, request.method());
-        reader.work.late.lock().remove(id);
+        reader.work.stop_expecting(id);
         // A refusal that has been lifted must not be reported while the work runs.
         reader.inventory.setbacks.lock().retain(|of, it| of != id || it.is_of_an_operation());
         let shows_it = method == Method::PUT && answer["id"].is_string();
@@ -138,9 +136,8 @@ impl Arm {
                 reader.inventory.set_back(id, request.method(), failure, reader.longest_pause());
             }
             (_, reason::NO_ANSWER) if request.creates() => {
-                reader
-                    .work
-                    .expect_late(id, Instant::now() + LATE_CREATE.min(reader.occasion.sync_period));
+                let wait = LateCreates::LONGEST.min(reader.occasion.sync_period);
+                reader.work.expect_late(id, Instant::now() + wait);
             }
             _ => {}
         }

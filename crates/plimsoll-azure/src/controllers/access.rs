@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use kube::{Resource, ResourceExt};
 use plimsoll_core::{Failure, Impact, Outcome, Pass};
+use plimsoll_kube::late_creates::LateCreates;
 use plimsoll_kube::{Context, Reconciler, Status, Stopped};
 
 use super::dialect::{BLOCK_MOVE, Tracking};
@@ -70,7 +71,9 @@ impl Access {
             changed_at: cx.changed_at,
             sync_period: shared.sync_period(),
         };
-        let reader = Reader::new(Arc::clone(&session), &shared.inventories, occasion, operations);
+        let mut reader =
+            Reader::new(Arc::clone(&session), &shared.inventories, occasion, operations);
+        reader.recorded_late = LateCreates::of(cx.object.meta());
         Ok(Self { cloud: Arm { reader }, subscription, identity, session })
     }
 
@@ -106,6 +109,7 @@ impl Access {
     {
         let finished = result.is_ok() && cx.pass.is_done();
         *cx.status.operations() = self.cloud.reader.operations(finished);
+        let result = result.and(LateCreates::keep(cx, self.cloud.reader.late_creates()).await);
         // A login that was revoked during the pass is the one cause of all that failed in it.
         if !finished && let Err(refusal @ Failure::Permanent(_)) = self.log_in().await {
             cx.pass = Pass::new(cx.pass.intent, cx.pass.generation, cx.pass.provisioned);

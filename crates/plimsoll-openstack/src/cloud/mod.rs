@@ -18,6 +18,7 @@ use std::time::Duration;
 use futures::FutureExt;
 use plimsoll_core::{Failure, Impact, graph};
 use plimsoll_kube::Events;
+use plimsoll_kube::late_creates::LateCreates;
 use tokio::time::Instant;
 
 pub(crate) use self::call::{Call, Verb, without_nulls};
@@ -37,10 +38,24 @@ pub(crate) struct OpenStack {
     pub uid: String,
 }
 
-/// How long a deletion waits for a create that got no answer, lest it land afterwards and leak.
-const LATE_CREATE: Duration = Duration::from_mins(1);
+/// A deletion waits for all of an object's creates that got no answer at once, under this name.
+const ANY_RESOURCE: &str = "*";
 
 impl OpenStack {
+    /// Takes on what an earlier process recorded.
+    pub(crate) fn inherit(&self, recorded: &LateCreates) {
+        if let Some(until) =
+            recorded.deadline(ANY_RESOURCE).filter(|_| self.late_create().is_none())
+        {
+            self.reader.inventory.expect_late_create(&self.uid, until);
+        }
+    }
+
+    /// Until when a create that got no answer may land, and leak if the object has gone by then.
+    pub(crate) fn late_create(&self) -> Option<(String, Instant)> {
+        Some((ANY_RESOURCE.into(), self.reader.inventory.late_create(&self.uid)?))
+    }
+
     /// Readies a deletion's reads, and says how much longer a late create may still land.
     pub(crate) fn prepare_deletion(&mut self) -> Option<Duration> {
         self.reader.read_afresh();
@@ -69,7 +84,7 @@ impl graph::Cloud for OpenStack {
         if call.verb == Verb::Create
             && result.as_ref().is_err_and(|it| it.why().reason() == reason::NO_ANSWER)
         {
-            let until = Instant::now() + LATE_CREATE.min(self.reader.sync_period);
+            let until = Instant::now() + LateCreates::LONGEST.min(self.reader.sync_period);
             self.reader.inventory.expect_late_create(&self.uid, until);
         }
         match (result, &call.feature) {

@@ -6,6 +6,7 @@ use std::time::Duration;
 use kube::Resource;
 use kube::api::ObjectMeta;
 use plimsoll_core::{Failure, Outcome, Pass, Wait};
+use plimsoll_kube::late_creates::LateCreates;
 use plimsoll_kube::{Context, Reconciler, SecretData, Stopped};
 
 use super::identity::unusable;
@@ -100,6 +101,7 @@ impl Access {
         );
         let uid = cx.object.meta().uid.clone().unwrap_or_default();
         let mut cloud = OpenStack { reader, events: cx.events.clone(), uid };
+        cloud.inherit(&LateCreates::of(cx.object.meta()));
         let late_create = cx.is_deleting().then(|| cloud.prepare_deletion()).flatten();
         Ok(Self { cloud, late_create, our_tags: Vec::new(), session, secret, place })
     }
@@ -152,6 +154,7 @@ impl Access {
         result: Result<(), Stopped>,
     ) -> Result<(), Stopped> {
         self.expire(&mut cx.pass);
+        let result = result.and(LateCreates::keep(cx, self.cloud.late_create()).await);
         if let Some(left) = self.late_create {
             let message = "a create request got no answer, and may still be carried out";
             cx.pass.report(CLOUD, Wait::watched("WaitingForLateCreate", message));

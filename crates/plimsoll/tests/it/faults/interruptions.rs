@@ -158,6 +158,21 @@ async fn p_7_a_create_that_lands_after_deletion_is_not_leaked() {
 }
 
 #[tokio::test]
+async fn p_7_the_wait_for_a_create_that_got_no_answer_outlives_the_process() {
+    let (world, delay) = (World::builder().sync_period(secs(20)).start().await, secs(15));
+    let fault = once(&world, (Network, "POST", "/v2.0/floatingips"), Effect::WorkLate(delay));
+    let cluster = world.cluster("demo", json!({})).await;
+    until_hit(&fault, 1).await;
+    let landed = tokio::time::sleep(delay);
+    cluster.ready().await;
+    world.operator.kill();
+    world.operator.start().await;
+    world.delete_cluster("demo").await;
+    landed.await;
+    world.cloud.assert_as_before().await;
+}
+
+#[tokio::test]
 async fn rt_1_a_cache_that_lags_brings_no_second_server_and_no_older_status() {
     let world = World::builder().watch_proxy().sync_period(secs(1)).start().await;
     let not_yet = unavailable(&world, Compute, "POST", "/servers");

@@ -146,6 +146,23 @@ async fn a_deletion_waits_for_a_create_that_got_no_answer_and_names_what_blocks_
 }
 
 #[tokio::test]
+async fn the_wait_for_a_create_that_got_no_answer_outlives_the_process() {
+    let (world, delay) = (with_cluster(World::builder()).await, secs(15));
+    let inject = |fault| world.simulator().inject(fault);
+    let late = inject(Fault::new("PUT", "*/networkInterfaces/*", Effect::WorkLate(delay)).times(1));
+    inject(Fault::new("PUT", "*/networkInterfaces/*", Effect::Status(503)));
+    let machine = worker(&world, "node", json!({})).await;
+    late.reached().await;
+    let landed = tokio::time::sleep(delay);
+    machine.until_is(RETRYING, True).await;
+    world.operator.kill();
+    world.operator.start().await;
+    world.delete_machine("node").await;
+    landed.await;
+    world.cloud.assert_as_before().await;
+}
+
+#[tokio::test]
 async fn a_vm_that_is_still_being_created_can_be_deleted() {
     let world = with_cluster(World::builder()).await;
     world.simulator().inject(Fault::new("PUT", VMS, Effect::HoldOperation));
