@@ -99,12 +99,24 @@ impl Secrets {
             "metadata": {"finalizers": finalizers, "resourceVersion": meta.resource_version}
         });
         match api.patch_metadata(&key.name, &PatchParams::default(), &Patch::Merge(patch)).await {
-            // The change that we lost to is on its way through the watch, and brings another try.
-            Err(kube::Error::Api(status)) if status.is_conflict() || status.is_not_found() => {
+            Err(kube::Error::Api(status)) if status.is_not_found() => Ok(()),
+            Err(error)
+                if self.lost_a_race(&error, &key, meta.resource_version.as_deref()).await =>
+            {
                 Ok(())
             }
             result => result.map(drop).map_err(|error| failure(&error)),
         }
+    }
+
+    /// Whether a write was refused because the Secret is no longer at `version`. That change is on
+    /// its way through the watch, and brings another try. Any other conflict brings none.
+    pub async fn lost_a_race(&self, error: &kube::Error, key: &Key, version: Option<&str>) -> bool {
+        let api: Api<Secret> = Api::namespaced(self.client.clone(), &key.namespace);
+        matches!(error, kube::Error::Api(status) if status.code == 409)
+            && api.get_metadata_opt(&key.name).await.is_ok_and(|current| {
+                current.and_then(|it| it.metadata.resource_version).as_deref() != version
+            })
     }
 
     /// Watches Secrets, and releases each held one that `in_use` does not name for its namespace.
@@ -135,13 +147,15 @@ impl Secrets {
         &self,
         in_use: impl Fn(&Inputs, &str) -> Result<HashSet<String>, Failure>,
     ) -> std::convert::Infallible {
-        let inputs = Inputs::default();
+        let (inputs, mut pause) = (Inputs::default(), SWEEP_PERIOD);
+        let mut backoff = RELEASE_DELAY;
         loop {
             tokio::select! {
                 () = inputs.changed() => {}
                 () = self.holds_changed.notified() => {}
-                () = tokio::time::sleep(SWEEP_PERIOD) => {}
+                () = tokio::time::sleep(pause) => {}
             }
+            let mut has_failed = false;
             tokio::time::sleep(RELEASE_DELAY).await;
             self.contents.forget_unread();
             let held = self.held.lock().clone();
@@ -156,9 +170,14 @@ impl Secrets {
                     finalizers.retain(|finalizer| finalizer != self.finalizer);
                     if let Err(failure) = self.set_finalizers(meta, finalizers).await {
                         tracing::warn!(secret = %key, error = failure.why().message(), "cannot release");
+                        has_failed = true;
                     }
                 }
             }
+            (pause, backoff) = match has_failed {
+                true => (backoff, (backoff * 2).min(SWEEP_PERIOD)),
+                false => (SWEEP_PERIOD, RELEASE_DELAY),
+            };
         }
     }
 }

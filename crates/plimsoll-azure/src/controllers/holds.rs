@@ -19,6 +19,9 @@ use super::identity::{self, Identity};
 use crate::api::{AzureCluster, AzureClusterIdentity};
 
 const PREFIX: &str = "azurecluster.infrastructure.cluster.x-k8s.io/";
+/// On an identity: the finalizers, with commas between them, that an instance with `--namespace`
+/// has set. Without it, the next such process could not tell them from another instance's.
+const LOCAL_HOLDS: &str = "plimsoll.infrastructure.cluster.x-k8s.io/local-holds";
 /// Lets a burst of changes end before the holds are examined.
 const RELEASE_DELAY: Duration = Duration::from_secs(1);
 const SWEEP_PERIOD: Duration = Duration::from_mins(1);
@@ -54,18 +57,32 @@ pub(super) async fn take(
         .filter(|it| it.meta().deletion_timestamp.is_none() && !it.finalizers().contains(&ours))
     {
         Some(object) => {
-            set_finalizers(shared, &object, [object.finalizers(), &[ours]].concat()).await
+            let all = [object.finalizers(), std::slice::from_ref(&ours)].concat();
+            let is_local = shared.runtime.settings.namespace.is_some();
+            set_finalizers(shared, &object, all, is_local.then_some(&ours)).await
         }
         None => Ok(()),
     }
+}
+
+fn local_holds(identity: &AzureClusterIdentity) -> impl Iterator<Item = &str> {
+    identity.annotations().get(LOCAL_HOLDS).into_iter().flat_map(|list| list.split(','))
 }
 
 async fn set_finalizers(
     shared: &Shared,
     identity: &AzureClusterIdentity,
     finalizers: Vec<String>,
+    new_local_hold: Option<&String>,
 ) -> Result<(), Failure> {
-    let patch = json!({"metadata": {"finalizers": finalizers, "resourceVersion": identity.resource_version()}});
+    let is_local =
+        |it: &&String| Some(*it) == new_local_hold || local_holds(identity).any(|hold| hold == *it);
+    let local: Vec<_> = finalizers.iter().filter(is_local).map(String::as_str).collect();
+    let patch = json!({"metadata": {
+        "annotations": {LOCAL_HOLDS: (!local.is_empty()).then(|| local.join(","))},
+        "finalizers": finalizers,
+        "resourceVersion": identity.resource_version(),
+    }});
     shared
         .identities
         .patch(identity, patch)
@@ -111,11 +128,17 @@ async fn release_identities(shared: &Shared) -> Infallible {
     let inputs = Inputs::default();
     // With --namespace, a finalizer that we have never seen the cluster of may be another instance's.
     let mut seen = shared.runtime.settings.namespace.as_ref().map(|_| HashSet::new());
+    let mut backoff = RELEASE_DELAY;
     loop {
-        if let Err(failure) = sweep(shared, &inputs, &mut seen).await {
-            tracing::debug!(error = failure.why().message(), "cannot release identities yet");
-        }
-        let _ = tokio::time::timeout(SWEEP_PERIOD, inputs.changed()).await;
+        let pause;
+        (pause, backoff) = match sweep(shared, &inputs, &mut seen).await {
+            Ok(()) => (SWEEP_PERIOD, RELEASE_DELAY),
+            Err(failure) => {
+                tracing::debug!(error = failure.why().message(), "cannot release identities yet");
+                (backoff, (backoff * 2).min(SWEEP_PERIOD))
+            }
+        };
+        let _ = tokio::time::timeout(pause, inputs.changed()).await;
         tokio::time::sleep(RELEASE_DELAY).await;
     }
 }
@@ -135,12 +158,13 @@ async fn sweep(
     for key in shared.identities.keys(inputs) {
         let Ok(Some(identity)) = shared.identities.get(inputs, &key) else { continue };
         let is_ours = |it: &String| {
-            it.starts_with(PREFIX) && seen.as_ref().is_none_or(|seen| seen.contains(it))
+            let is_known = seen.as_ref().is_none_or(|seen| seen.contains(it));
+            it.starts_with(PREFIX) && (is_known || local_holds(&identity).any(|hold| hold == it))
         };
         let mut kept = identity.finalizers().to_vec();
         kept.retain(|it| !is_ours(it) || needed.contains(&(key.clone(), it.clone())));
         if kept != identity.finalizers() {
-            result = result.and(set_finalizers(shared, &identity, kept).await);
+            result = result.and(set_finalizers(shared, &identity, kept, None).await);
         }
     }
     result

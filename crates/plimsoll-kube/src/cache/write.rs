@@ -231,7 +231,14 @@ impl<K: Cached> Cache<K> {
         let request = self.request(&key.namespace).delete(&key.name, &params)?;
         match self.0.client.request_status::<Stored<K>>(request).await.map(|reply| reply.left()) {
             Ok(Some(terminating)) => self.0.store.lock().replied(terminating),
-            Err(error) if !has_code(&error, &[404, 409]) => return Err(failure(&error)),
+            // It need not mean that a namesake has taken its place: admission can say so too.
+            Err(error) if has_code(&error, &[409]) => {
+                let current = self.fetch_stored(&key).await?;
+                if current.is_some_and(|it| it.meta().uid == object.meta().uid) {
+                    return Err(failure(&error));
+                }
+            }
+            Err(error) if !has_code(&error, &[404]) => return Err(failure(&error)),
             _ => self.0.store.lock().found_gone(object.meta()),
         }
         Ok(())

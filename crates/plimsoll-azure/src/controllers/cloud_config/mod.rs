@@ -82,6 +82,7 @@ pub(super) async fn keep<R: Reconciler<Scratch = Memory>>(
     }
     let content = ByteString(serde_json::to_vec_pretty(&wanted?)?);
     let data = KEYS.map(|key| (key.to_owned(), content.clone())).into();
+    let version = existing.as_ref().and_then(ResourceExt::resource_version);
     let written = match existing {
         Some(existing) => {
             let secret = Secret { data: Some(data), ..Secret::default() };
@@ -102,8 +103,7 @@ pub(super) async fn keep<R: Reconciler<Scratch = Memory>>(
         }
     };
     match written {
-        // The change that we lost to is on its way through the watch, and brings another pass.
-        Err(kube::Error::Api(status)) if status.code == 409 => Ok(()),
+        Err(error) if shared.secrets.lost_a_race(&error, &key, version.as_deref()).await => Ok(()),
         written => written.map(drop).map_err(unwritten),
     }
 }
