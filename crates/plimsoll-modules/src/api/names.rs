@@ -43,6 +43,8 @@ pub(crate) mod annotation {
     pub(crate) const INSTALLED_ON: &str = "plimsoll.operator.kyma-project.io/installed-on";
     /// On a Manifest: its Kyma may no longer have the module, which stays but gets no more Secrets.
     pub(crate) const NOT_ALLOWED: &str = "plimsoll.operator.kyma-project.io/not-allowed";
+    /// On a Manifest: every kind that its module has had, as `GROUP/VERSION/KIND` with commas between.
+    pub(crate) const KINDS: &str = "plimsoll.operator.kyma-project.io/kinds";
     /// On a Manifest: which default resources were created for it.
     pub(crate) const DEFAULT_RESOURCE: &str = "plimsoll.operator.kyma-project.io/default-resource";
     /// On an object in a runtime: it was there before its module, and outlives it.

@@ -6,6 +6,7 @@ use plimsoll_core::{Failure, Outcome, Wait};
 use plimsoll_kube::Stopped;
 use serde_json::json;
 
+use super::inventory::may_have_objects;
 use super::removal::blocker;
 use super::{CLUSTER, Cx, Job, Manifests, REMOVAL, has_finalizer, is_unmanaged};
 use crate::api::Id;
@@ -18,7 +19,7 @@ impl Manifests {
         let was_released =
             is_unmanaged(&cx.object) && !has_finalizer(&cx.object, finalizer::LABEL_REMOVAL);
         // The default resource comes after the inventory and goes before it.
-        if was_released || cx.status.synced.is_empty() {
+        if was_released || !may_have_objects(cx) {
             return;
         }
         let job = match Target::of(&cx.object.metadata) {
@@ -35,9 +36,6 @@ impl Manifests {
                     "there is no kubeconfig, so nothing is removed from the cluster",
                 );
                 Outcome::Done
-            }
-            Ok(Some(job)) if is_unmanaged(&job.manifest) => {
-                job.release(&cx.status.synced).await.into()
             }
             Ok(Some(job)) => job.uninstall(cx).await.unwrap_or_else(Outcome::from),
         };
@@ -60,6 +58,10 @@ impl Job<'_> {
     }
 
     async fn uninstall(&self, cx: &mut Cx) -> Result<Outcome, Failure> {
+        self.recover_inventory(cx).await?;
+        if is_unmanaged(&self.manifest) {
+            return Ok(self.release(&cx.status.synced).await.into());
+        }
         let made = self.made_resources().await?;
         if let Some(resource) = self.manifest.spec.resource.as_ref().map(Id::of) {
             let ours: Vec<_> = cx.status.synced.iter().chain(&made).cloned().collect();

@@ -37,6 +37,8 @@ impl Manifests {
         let job = cx.require(CLUSTER, job)?;
         let job = cx.require(CLUSTER, job.ok_or_else(|| target.without_kubeconfig()))?;
         cx.pass.report(CLUSTER, Outcome::Done);
+        let recovered = job.recover_inventory(cx).await;
+        cx.require(OBJECTS, recovered)?;
         if is_unmanaged(&cx.object) {
             return job.unmanage(cx).await;
         }
@@ -147,6 +149,7 @@ impl Job<'_> {
         let is_recorded = wanted.iter().all(|id| lists(&cx.status.synced, id));
         let older = cx.status.synced.iter().filter(|id| !lists(&wanted, id)).cloned();
         cx.status.synced = wanted.iter().cloned().chain(older).collect();
+        super::inventory::record_kinds(cx).await?;
         if !is_recorded {
             return Err(store_first(cx, OBJECTS, "applying them"));
         }

@@ -5,6 +5,7 @@ mod deletion;
 mod dialect;
 mod images;
 mod install;
+mod inventory;
 mod metrics;
 mod order;
 mod owner;
