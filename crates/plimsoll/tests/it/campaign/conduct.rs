@@ -1,6 +1,7 @@
 //! One scenario's part of the campaign: find its writes, and then run each fault at each.
 
 use std::collections::BTreeSet;
+use std::sync::OnceLock;
 use std::thread;
 
 use parking_lot::Mutex;
@@ -19,22 +20,26 @@ pub(super) struct Entry {
     run: fn(&[Case], Option<&Baseline>) -> Ran,
     /// Runs that cannot share a control plane are made one at a time.
     is_serial: bool,
+    /// Is shared by the tests of one process.
+    survey: OnceLock<Option<(Baseline, Vec<Write>)>>,
 }
 
 impl Entry {
     pub(super) const fn of<S: Scenario>(operator: &'static str, name: &'static str) -> Self {
-        Self { operator, name, run: run::<S>, is_serial: false }
+        Self { operator, name, run: run::<S>, is_serial: false, survey: OnceLock::new() }
     }
 
-    pub(super) const fn serial(self) -> Self {
-        Self { is_serial: true, ..self }
+    pub(super) const fn serial(mut self) -> Self {
+        self.is_serial = true;
+        self
     }
 
     pub(super) fn conduct(&self, options: &Options, report: &Report) {
-        let Some((baseline, writes)) = self.survey(options, report) else { return };
+        let survey = self.survey.get_or_init(|| self.survey(options, report));
+        let Some((baseline, writes)) = survey else { return };
         let mut random = fastrand::Rng::with_seed(options.seed);
         let mut due = match &options.replay[..] {
-            [] if options.sample => self.sample(&writes, &mut random),
+            [] if options.sample => self.sample(writes, &mut random),
             [] => writes.iter().flat_map(|at| Fault::ALL.map(|it| self.case(at, it))).collect(),
             cases => cases.iter().filter(|case| case.scenario == self.name).cloned().collect(),
         };
@@ -45,7 +50,7 @@ impl Entry {
             if !options.sample && !runs.is_empty() {
                 say(&format!("{}: {} cases in {} runs", self.name, due.len(), runs.len()));
             }
-            let fired = self.make(runs, &baseline, options, report);
+            let fired = self.make(runs, baseline, options, report);
             due.retain(|case| !fired.contains(case));
         }
     }

@@ -36,7 +36,7 @@ static UNSTEADY: LazyLock<Regex> = LazyLock::new(|| {
         \b(?:test|world)-[a-z0-9]{5}\b                    # a run's namespace
         | [0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}     # ids
         | \b[0-9a-f]{32}\b
-        | sha256:[0-9a-f]{64}                             # a layer, which names the namespace
+        | sha256:[0-9a-f]{64} | \b[0-9a-f]{56}\b          # digests of what names the namespace
         | \d{4}-\d\d-\d\dT[0-9:.+Z]+                      # times
         | (?:[0-9a-f]{2}:){5}[0-9a-f]{2}                  # addresses
         | (?:\d{1,3}\.){3}\d{1,3}(?:[:/]\d+)?

@@ -8,9 +8,11 @@ use plimsoll_lab::{ScratchDir, Tethered, free_port};
 
 use super::wait::{PATIENCE, eventually};
 
-/// The program, with none of this machine's kubeconfigs or proxies.
+/// The program, with none of this machine's kubeconfigs or proxies. `PLIMSOLL_TEST_PROGRAM` names
+/// another build of it, such as a release.
 pub(super) fn plimsoll() -> Command {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_plimsoll"));
+    let other = std::env::var_os("PLIMSOLL_TEST_PROGRAM");
+    let mut command = Command::new(other.unwrap_or(env!("CARGO_BIN_EXE_plimsoll").into()));
     command.env_clear().env("HOME", "/nonexistent").stdin(Stdio::null());
     command
 }

@@ -6,12 +6,16 @@ mod modules;
 mod openstack;
 mod provider;
 
+use std::sync::LazyLock;
+
 use super::conduct::Entry;
 
-pub(super) const ALL: &[Entry] = &[
-    Entry::of::<openstack::Cluster>("openstack", "openstack"),
-    Entry::of::<azure::Cluster>("azure", "azure"),
-    Entry::of::<azure::InTheirGroup>("azure", "azure-their-group"),
-    Entry::of::<modules::Module>("modules", "modules"),
-    Entry::of::<cloud_controller::Operands>("cloud-controller", "cloud-controller").serial(),
-];
+pub(super) static ALL: LazyLock<Vec<Entry>> = LazyLock::new(|| {
+    vec![
+        Entry::of::<openstack::Cluster>("openstack", "openstack"),
+        Entry::of::<azure::Cluster>("azure", "azure"),
+        Entry::of::<azure::InTheirGroup>("azure", "azure-their-group"),
+        Entry::of::<modules::Module>("modules", "modules"),
+        Entry::of::<cloud_controller::Operands>("cloud-controller", "cloud-controller").serial(),
+    ]
+});

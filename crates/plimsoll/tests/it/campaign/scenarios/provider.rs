@@ -80,6 +80,12 @@ impl<P: Tapped> Stage for Site<P> {
             let api = kind.api(&self.client, &self.name);
             things.extend(Thing::listed(&format!("{kind:?}"), &api, "").await);
         }
+        // A server's own status has a floating IP only once Nova has next been read.
+        for server in things.iter_mut().filter(|thing| thing.kind == "OpenStackServer") {
+            let addresses =
+                server.body.pointer_mut("/status/addresses").and_then(Value::as_array_mut);
+            addresses.into_iter().for_each(|all| all.retain(|it| it["type"] != "ExternalIP"));
+        }
         // The garbage collector may take half a minute over a Secret whose owner has gone.
         let ids: Vec<Value> = things.iter().map(|thing| thing.id.as_str().into()).collect();
         things.retain(|thing| {
