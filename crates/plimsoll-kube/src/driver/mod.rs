@@ -55,6 +55,10 @@ pub trait Reconciler: Sized + Send + Sync + 'static {
     /// Further finalizers that are ours. Any of them is a claim, and all go with the first.
     #[doc(hidden)]
     const FURTHER_FINALIZERS: &'static [&'static str] = &[];
+    /// For how long a new object gets no status while that could only say what it waits for. Where
+    /// the first waits end at once, each would cost a write that is outdated as it lands.
+    #[doc(hidden)]
+    const FIRST_WAITS_UNTOLD: std::time::Duration = std::time::Duration::ZERO;
     /// Every part that a pass can report on.
     const PARTS: &'static [Part];
 

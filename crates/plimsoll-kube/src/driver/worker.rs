@@ -185,6 +185,13 @@ impl<R: Reconciler> Worker<R> {
             return Duration::ZERO;
         }
 
+        let untold_for = R::FIRST_WAITS_UNTOLD.saturating_sub(self.changed_at.elapsed());
+        let only_waits = cx.pass.intent == Intent::Apply && result_of(&cx.pass) == "waiting";
+        let is_new = previous.is_empty() && cx.status == old && self.shared.rehearsal.is_none();
+        if only_waits && is_new && !untold_for.is_zero() {
+            return untold_for;
+        }
+
         let verdict = self.decide(&previous, &cx.pass);
         R::render(&mut cx.status, &verdict);
         let patch = (cx.status != old).then(|| status::patch(&json!(old), &json!(cx.status)));

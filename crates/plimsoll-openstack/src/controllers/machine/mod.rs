@@ -4,6 +4,7 @@ mod ingress;
 mod template_pairs;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use kube::api::ObjectMeta;
 use kube::{Resource, ResourceExt};
@@ -52,6 +53,8 @@ impl Reconciler for Machines {
 
     const FINALIZER: Option<&'static str> =
         Some("openstackmachine.infrastructure.cluster.x-k8s.io");
+    /// Core sets the owner, and the server is made, within moments.
+    const FIRST_WAITS_UNTOLD: Duration = Duration::from_secs(1);
     const PARTS: &'static [Part] = &[OWNER, CREDENTIALS, INSTANCE, JOINING, JOINED];
 
     fn gate(&self, inputs: &Inputs, meta: &ObjectMeta) -> Gate {
