@@ -24,7 +24,6 @@ pub(crate) use plimsoll_client::{Fingerprint, RECHECK};
 use plimsoll_client::{invalid, refused};
 pub(crate) use reqwest::Method;
 
-pub(crate) use self::credentials::Credentials;
 pub(crate) use self::keystone::Project;
 pub(crate) use self::metrics::CallMetrics;
 pub(crate) use self::service::Service;

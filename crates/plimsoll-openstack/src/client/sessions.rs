@@ -5,7 +5,7 @@ use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use plimsoll_client::Trust;
+use plimsoll_client::{Recent, Trust};
 use plimsoll_core::Failure;
 use tokio::time::Instant;
 
@@ -24,6 +24,7 @@ pub(crate) struct Sessions {
     metrics: CallMetrics,
     reads_only: bool,
     open: Mutex<Open>,
+    parsed: Mutex<Recent<Fingerprint, Result<Arc<Credentials>, Failure>>>,
 }
 
 #[derive(Default)]
@@ -36,7 +37,13 @@ struct Open {
 impl Sessions {
     pub(crate) fn new(fallback_ca: Option<Vec<u8>>, metrics: CallMetrics) -> Self {
         let fallback = Trust::from_pem(&fallback_ca.unwrap_or_default(), "the --ca-certs file");
-        Self { fallback, metrics, reads_only: false, open: Mutex::default() }
+        Self {
+            fallback,
+            metrics,
+            reads_only: false,
+            open: Mutex::default(),
+            parsed: Mutex::default(),
+        }
     }
 
     /// If `on`, its sessions log in and read, and refuse all else.
@@ -47,6 +54,20 @@ impl Sessions {
     /// What is wrong with the fallback CA, if anything.
     pub(crate) fn fault(&self) -> Option<&Failure> {
         self.fallback.as_ref().err()
+    }
+
+    /// [`Credentials::parse`], but only once for all the passes that read the same text.
+    pub(crate) fn parse(
+        &self,
+        clouds_yaml: &[u8],
+        cacert: Option<&[u8]>,
+        cloud: &str,
+        region: Option<&str>,
+    ) -> Result<Arc<Credentials>, Failure> {
+        let texts = [clouds_yaml, cacert.unwrap_or_default(), cloud.as_bytes()];
+        let key = Fingerprint::of(texts.into_iter().chain(region.map(str::as_bytes)));
+        let parse = || Credentials::parse(clouds_yaml, cacert, cloud, region).map(Arc::new);
+        self.parsed.lock().get_or(key, parse)
     }
 
     /// Makes no call: a session logs in when it is first used.

@@ -13,7 +13,7 @@ use super::identity::unusable;
 use super::parts::{CLOUD, CREDENTIALS, SPEC};
 use super::{Shared, annotations};
 use crate::api::IdentityRef;
-use crate::client::{Credentials, Session, reason};
+use crate::client::{Session, reason};
 use crate::cloud::{OpenStack, Reader};
 use crate::resources::Tags;
 
@@ -72,10 +72,10 @@ impl Access {
             |problem| unusable(reason::INVALID_CREDENTIALS, format!("Secret {key} {problem}"));
         let yaml = secret.get("clouds.yaml").ok_or_else(|| invalid("has no key clouds.yaml"))?;
         let in_secret = |failure: Failure| failure.context(format!("Secret {key}"));
-        let session =
-            Credentials::parse(yaml, secret.get("cacert"), &identity.cloud_name, identity.region())
-                .and_then(|credentials| shared.sessions.get(&credentials))
-                .map_err(in_secret)?;
+        let session = (shared.sessions)
+            .parse(yaml, secret.get("cacert"), &identity.cloud_name, identity.region())
+            .and_then(|credentials| shared.sessions.get(&credentials))
+            .map_err(in_secret)?;
         let project = session.project().await.map_err(in_secret)?;
 
         // Seen from another project, all that we made would look deleted.

@@ -14,7 +14,8 @@ use std::time::Duration;
 
 use plimsoll_core::{Failure, Impact};
 
-use super::{CallMetrics, Credentials, Session, Sessions};
+use super::credentials::Credentials;
+use super::{CallMetrics, Session, Sessions};
 
 const NO_SUCH_ID: &str = "00000000-0000-4000-8000-000000000000";
 
