@@ -3,21 +3,22 @@
 //! One that nobody reads costs no memory, and its content never reaches this process.
 
 use std::collections::{HashMap, HashSet};
-use std::pin::pin;
 use std::sync::Arc;
 
 use futures::StreamExt;
-use kube::api::ObjectMeta;
-use kube::core::{NamespaceResourceScope, PartialObjectMeta};
-use kube::runtime::{WatchStreamExt, watcher};
+use kube::api::{ApiResource, ObjectMeta};
+use kube::core::NamespaceResourceScope;
+use kube::runtime::watcher;
 use kube::{Api, Client, Resource};
 use parking_lot::Mutex;
 use plimsoll_core::Failure;
+use serde::Deserialize;
+use serde_json::Value;
 use tokio::sync::OnceCell;
 
-use crate::cache::{failure, lacks_rights, refusal};
+use crate::cache::{failure, feed, lacks_rights, refusal};
 use crate::inputs::Readers;
-use crate::{Error, Inputs, Key, Kind, Runtime};
+use crate::{Error, Inputs, Key, Kind, Runtime, Scope};
 
 /// The ConfigMaps or the Secrets of a namespace, or of all. They come without their labels and
 /// annotations, among which kubectl keeps a copy of the content.
@@ -96,21 +97,19 @@ impl<K: Kind + Resource<Scope = NamespaceResourceScope>> Contents<K> {
     }
 
     pub(crate) async fn watch_with(&self, observer: impl Fn(Seen)) -> Error {
-        let api: Api<PartialObjectMeta<K>> = match &self.namespace {
-            Some(namespace) => Api::namespaced(self.client.clone(), namespace),
-            None => Api::all(self.client.clone()),
-        };
-        let mut events = pin!(watcher(api, watcher::Config::default()).default_backoff());
+        let scope =
+            Scope { namespace: self.namespace.clone(), metadata_only: true, ..Scope::default() };
+        let mut events = feed(&self.client, &ApiResource::erase::<K>(&()), &scope, false, metadata);
         let (mut listed_once, mut listed) = (false, HashSet::new());
         while let Some(event) = events.next().await {
             match event {
                 Ok(watcher::Event::Init) => observer(Seen::ListBegins),
-                Ok(watcher::Event::InitApply(object)) => {
-                    let key = Key::of(&object.metadata);
+                Ok(watcher::Event::InitApply(meta)) => {
+                    let key = Key::of(&meta);
                     if self.state.lock().read.contains_key(&key) {
                         listed.insert(key);
                     }
-                    observer(self.saw(object.metadata, true));
+                    observer(self.saw(meta, true));
                 }
                 Ok(watcher::Event::InitDone) => {
                     let listed = std::mem::take(&mut listed);
@@ -119,8 +118,8 @@ impl<K: Kind + Resource<Scope = NamespaceResourceScope>> Contents<K> {
                     state.readers.wake_all();
                     listed_once = true;
                 }
-                Ok(watcher::Event::Apply(object)) => observer(self.saw(object.metadata, true)),
-                Ok(watcher::Event::Delete(object)) => observer(self.saw(object.metadata, false)),
+                Ok(watcher::Event::Apply(meta)) => observer(self.saw(meta, true)),
+                Ok(watcher::Event::Delete(meta)) => observer(self.saw(meta, false)),
                 Err(error) => match refusal(&error) {
                     Some(status) if status.is_forbidden() && !listed_once => {
                         return lacks_rights(&status.message);
@@ -148,4 +147,8 @@ impl<K: Kind + Resource<Scope = NamespaceResourceScope>> Contents<K> {
 
 fn slim(meta: ObjectMeta) -> ObjectMeta {
     ObjectMeta { annotations: None, labels: None, managed_fields: None, ..meta }
+}
+
+fn metadata(object: Value) -> serde_json::Result<ObjectMeta> {
+    ObjectMeta::deserialize(&object["metadata"])
 }

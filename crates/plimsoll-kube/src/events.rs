@@ -4,7 +4,8 @@ use k8s_openapi::api::core::v1::ObjectReference;
 use k8s_openapi::api::events::v1::Event;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
 use kube::api::{ObjectMeta, PostParams};
-use kube::{Api, Client};
+use kube::core::Request;
+use kube::{Client, Resource};
 use tokio::sync::mpsc;
 
 use crate::Kind;
@@ -74,13 +75,19 @@ pub(crate) fn queue(client: Client) -> (mpsc::Sender<Event>, impl Future<Output 
     let (sender, mut receiver) = mpsc::channel::<Event>(BACKLOG);
     let sending = async move {
         while let Some(event) = receiver.recv().await {
-            let namespace = event.metadata.namespace.as_deref().unwrap_or_default();
-            let events = Api::namespaced(client.clone(), namespace);
             // A namespace that is being deleted takes no events, and that is no fault.
-            if let Err(error) = events.create(&PostParams::default(), &event).await {
+            if let Err(error) = send(&client, &event).await {
                 tracing::debug!(%error, "an event was not recorded");
             }
         }
     };
     (sender, sending)
+}
+
+/// The reply is of no interest, so it is not parsed.
+async fn send(client: &Client, event: &Event) -> kube::Result<()> {
+    let events = Request::new(Event::url_path(&(), event.metadata.namespace.as_deref()));
+    let body = serde_json::to_vec(event).map_err(kube::Error::SerdeError)?;
+    let request = events.create(&PostParams::default(), body).map_err(kube::Error::BuildRequest)?;
+    client.request_text(request).await.map(drop)
 }

@@ -26,6 +26,7 @@ mod driver;
 mod error;
 mod events;
 mod inputs;
+mod lean;
 mod metrics;
 mod operator;
 mod program;

@@ -8,7 +8,6 @@ use std::sync::Arc;
 
 use aws_lc_rs::digest::{SHA256, digest};
 use futures::future::{join_all, select_all};
-use kube::Resource;
 use kube::api::{ApiResource, DynamicObject, ObjectMeta};
 use plimsoll_core::Failure;
 use serde_json::{Value, json};

@@ -1,5 +1,6 @@
 //! One watch per kind, shared by every controller of an operator.
 
+mod feed;
 mod foreign;
 mod store;
 mod stored;
@@ -9,15 +10,15 @@ use std::pin::pin;
 use std::sync::Arc;
 
 use futures::{Stream, StreamExt};
+use kube::Client;
 use kube::api::{ApiResource, ObjectMeta};
-use kube::runtime::{WatchStreamExt, watcher};
-use kube::{Api, Client, Resource};
+use kube::runtime::watcher;
 use parking_lot::Mutex;
 use plimsoll_core::{Failure, Impact, Outcome};
 use tokio::sync::{SetOnce, mpsc};
 
-use crate::client::metadata_only;
 use crate::{Error, Inputs, Runtime};
+pub(crate) use feed::feed;
 use store::{Store, Topic};
 pub(crate) use stored::Stored;
 pub use stored::{Cached, Key, Kind};
@@ -99,17 +100,7 @@ impl<K: Cached> Cache<K> {
 
     fn events(&self) -> impl Stream<Item = watcher::Result<watcher::Event<Stored<K>>>> + Send {
         let Shared { client, resource, scope, .. } = &*self.0;
-        let client = if scope.metadata_only { metadata_only(client) } else { client.clone() };
-        let api = match &scope.namespace {
-            Some(namespace) => Api::namespaced_with(client, namespace, resource),
-            None => Api::all_with(client, resource),
-        };
-        let config = watcher::Config {
-            field_selector: scope.name.as_ref().map(|name| format!("metadata.name={name}")),
-            label_selector: scope.labels.clone(),
-            ..watcher::Config::default()
-        };
-        watcher(api, config).default_backoff()
+        feed(client, resource, scope, Stored::<K>::keeps_managed_fields(), Stored::decode)
     }
 
     fn record(&self, event: watcher::Event<Stored<K>>) {
@@ -210,7 +201,7 @@ impl<K: Cached> Cache<K> {
     pub fn group(&self, inputs: &Inputs, group: &Key) -> Vec<String> {
         self.follow_group(inputs, group);
         let store = self.0.store.lock();
-        let members = store.in_namespace(&group.namespace).map(Resource::meta);
+        let members = store.in_namespace(&group.namespace).map(Stored::meta);
         let members = members.filter(|meta| store.group_of(meta).as_ref() == Some(group));
         members.filter_map(|meta| meta.name.clone()).collect()
     }

@@ -5,7 +5,6 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use kube::Resource;
 use kube::api::ObjectMeta;
 use plimsoll_core::Outcome;
 use tokio::sync::mpsc::UnboundedSender;
@@ -178,7 +177,7 @@ impl<K: Cached> Store<K> {
             return;
         }
         self.readers.wake(&Topic::Object(key.clone()));
-        let [old, new] = [old, new].map(|object| object.map(Resource::meta));
+        let [old, new] = [old, new].map(|object| object.map(Stored::meta));
         if old.is_some() != new.is_some() {
             self.readers.wake(&Topic::Everywhere);
         }

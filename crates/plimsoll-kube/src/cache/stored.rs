@@ -1,17 +1,17 @@
 //! An object as the apiserver sent it, whether or not our types can read it.
 
 use std::any::TypeId;
-use std::borrow::Cow;
 use std::fmt::{self, Debug};
 use std::sync::Arc;
 
 use kube::Resource;
-use kube::api::{ApiResource, DynamicObject, ObjectMeta};
-use kube::core::DynamicResourceScope;
+use kube::api::{DynamicObject, ObjectMeta};
 use plimsoll_core::Condition;
 use serde::de::{DeserializeOwned, Error as _};
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
+
+use crate::lean::Lean;
 
 /// What a cache can hold: a [`Kind`], or an object of a kind that is named at run time.
 pub trait Cached:
@@ -86,6 +86,40 @@ impl Unreadable {
 }
 
 impl<K: Cached> Stored<K> {
+    /// An untyped object is one that we apply, and its owners show whether it has drifted.
+    pub(super) fn keeps_managed_fields() -> bool {
+        TypeId::of::<K>() == TypeId::of::<DynamicObject>()
+    }
+
+    pub(super) fn decode(mut object: Value) -> serde_json::Result<Self> {
+        // This one is often larger than all the rest.
+        let annotations = object.get_mut("metadata").and_then(|meta| meta.get_mut("annotations"));
+        if let Some(Value::Object(annotations)) = annotations {
+            annotations.remove("kubectl.kubernetes.io/last-applied-configuration");
+        }
+        match serde_path_to_error::deserialize(&object) {
+            Ok(typed) => Ok(Self::Readable(Arc::new(typed))),
+            Err(error) => {
+                let rest = Unreadable::deserialize(&object)?;
+                Ok(Self::Unreadable(Arc::new(Unreadable { problem: error.to_string(), ..rest })))
+            }
+        }
+    }
+
+    pub(crate) fn meta(&self) -> &ObjectMeta {
+        match self {
+            Self::Readable(object) => object.meta(),
+            Self::Unreadable(object) => &object.metadata,
+        }
+    }
+
+    fn meta_mut(&mut self) -> &mut ObjectMeta {
+        match self {
+            Self::Readable(object) => Arc::make_mut(object).meta_mut(),
+            Self::Unreadable(object) => &mut Arc::make_mut(object).metadata,
+        }
+    }
+
     /// Resource versions of one kind are ordered; zero stands for one that is not a number.
     pub(crate) fn version(&self) -> u128 {
         self.meta().resource_version.as_deref().and_then(|it| it.parse().ok()).unwrap_or_default()
@@ -101,58 +135,10 @@ impl<K: Cached> Stored<K> {
 
 impl<'de, K: Cached> Deserialize<'de> for Stored<K> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let mut object = Value::deserialize(deserializer)?;
-        // These two are often larger than all the rest.
-        if let Some(Value::Object(meta)) = object.get_mut("metadata") {
-            // An untyped object is one that we apply, and its owners show whether it has drifted.
-            if TypeId::of::<K>() != TypeId::of::<DynamicObject>() {
-                meta.remove("managedFields");
-            }
-            if let Some(Value::Object(annotations)) = meta.get_mut("annotations") {
-                annotations.remove("kubectl.kubernetes.io/last-applied-configuration");
-            }
-        }
-        match serde_path_to_error::deserialize(&object) {
-            Ok(typed) => Ok(Self::Readable(Arc::new(typed))),
-            Err(error) => {
-                let rest = Unreadable::deserialize(&object).map_err(D::Error::custom)?;
-                Ok(Self::Unreadable(Arc::new(Unreadable { problem: error.to_string(), ..rest })))
-            }
-        }
-    }
-}
-
-impl<K: Cached> Resource for Stored<K> {
-    type DynamicType = ApiResource;
-    type Scope = DynamicResourceScope;
-
-    fn kind(resource: &ApiResource) -> Cow<'_, str> {
-        resource.kind.as_str().into()
-    }
-
-    fn group(resource: &ApiResource) -> Cow<'_, str> {
-        resource.group.as_str().into()
-    }
-
-    fn version(resource: &ApiResource) -> Cow<'_, str> {
-        resource.version.as_str().into()
-    }
-
-    fn plural(resource: &ApiResource) -> Cow<'_, str> {
-        resource.plural.as_str().into()
-    }
-
-    fn meta(&self) -> &ObjectMeta {
-        match self {
-            Self::Readable(object) => object.meta(),
-            Self::Unreadable(object) => &object.metadata,
-        }
-    }
-
-    fn meta_mut(&mut self) -> &mut ObjectMeta {
-        match self {
-            Self::Readable(object) => Arc::make_mut(object).meta_mut(),
-            Self::Unreadable(object) => &mut Arc::make_mut(object).metadata,
-        }
+        let object = match Self::keeps_managed_fields() {
+            true => Value::deserialize(deserializer)?,
+            false => Lean::deserialize(deserializer)?.0,
+        };
+        Self::decode(object).map_err(D::Error::custom)
     }
 }

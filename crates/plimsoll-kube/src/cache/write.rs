@@ -6,7 +6,8 @@ use std::time::Duration;
 
 use kube::Resource;
 use kube::api::{
-    DeleteParams, GetParams, ObjectMeta, Patch, PatchParams, PostParams, Preconditions,
+    DeleteParams, DynamicObject, GetParams, ObjectMeta, Patch, PatchParams, PostParams,
+    Preconditions,
 };
 use kube::core::Request;
 use plimsoll_core::{Failure, Impact};
@@ -73,7 +74,7 @@ fn has_code(error: &kube::Error, codes: &[u16]) -> bool {
 impl<K: Cached> Cache<K> {
     fn request(&self, namespace: &str) -> Request {
         let namespace = Some(namespace).filter(|it| !it.is_empty());
-        Request::new(Stored::<K>::url_path(&self.0.resource, namespace))
+        Request::new(DynamicObject::url_path(&self.0.resource, namespace))
     }
 
     async fn send(

@@ -13,7 +13,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::conversion;
-use crate::{Metrics, Review, Settings, Webhook, webhook::Job};
+use crate::{Metrics, Review, Settings, Webhook, lean::Lean, webhook::Job};
 
 /// Two objects of the 3 MiB that the apiserver accepts, and their envelope.
 const MAX_REVIEW_BYTES: usize = 7 << 20;
@@ -29,8 +29,8 @@ struct AdmissionReview {
 struct AdmissionRequest {
     uid: String,
     /// Absent from a deletion.
-    object: Option<Value>,
-    old_object: Option<Value>,
+    object: Option<Lean>,
+    old_object: Option<Lean>,
     #[serde(default)]
     dry_run: bool,
 }
@@ -62,9 +62,11 @@ pub(super) fn routes(
         let handler = move |Json(AdmissionReview { request })| async move {
             let started = Instant::now();
             let AdmissionRequest { uid, object, old_object, dry_run } = request;
+            let [object, old_object] = [object, old_object].map(|it| it.map(|it| it.0));
             let review =
                 object.as_ref().map(|new| Review { new, old: old_object.as_ref(), dry_run, gates });
             let refusals = review.clone().map(|it| webhook.review(it)).unwrap_or_default();
+            let review = review.filter(|_| matches!(webhook.job, Job::Fill(_)));
             let patch = review.map(|it| json_patch::diff(it.new, &webhook.defaulted(it)));
             seconds.observe(started.elapsed().as_secs_f64());
             let result = if refusals.is_empty() { "admitted" } else { "refused" };

@@ -6,7 +6,7 @@ use axum::routing::{MethodRouter, post};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::webhook::Convert;
+use crate::{lean::Lean, webhook::Convert};
 
 /// The apiserver sends a whole list in one review.
 const MAX_REVIEW_BYTES: usize = 128 << 20;
@@ -21,16 +21,17 @@ struct ConversionRequest {
     uid: String,
     #[serde(rename = "desiredAPIVersion")]
     api_version: String,
-    objects: Vec<serde_json::Map<String, Value>>,
+    /// The apiserver puts their managed fields back.
+    objects: Vec<Lean>,
 }
 
 pub(super) fn route(convert: Convert) -> MethodRouter {
     let handler = move |Json(ConversionReview { request })| async move {
-        Json(json!({
-            "apiVersion": "apiextensions.k8s.io/v1",
-            "kind": "ConversionReview",
-            "response": answer(request, convert),
-        }))
+        let mut review =
+            json!({"apiVersion": "apiextensions.k8s.io/v1", "kind": "ConversionReview"});
+        // Inside the macro, it would be copied.
+        review["response"] = answer(request, convert);
+        Json(review)
     };
     post(handler).layer(DefaultBodyLimit::max(MAX_REVIEW_BYTES))
 }
@@ -38,7 +39,7 @@ pub(super) fn route(convert: Convert) -> MethodRouter {
 fn answer(request: ConversionRequest, convert: Convert) -> Value {
     let ConversionRequest { uid, api_version, objects } = request;
     let version = api_version.rsplit('/').next().unwrap_or_default();
-    let converted = objects.into_iter().map(Value::Object).map(|object| {
+    let converted = objects.into_iter().map(|Lean(object)| {
         if object["apiVersion"] == api_version {
             return Ok(object);
         }

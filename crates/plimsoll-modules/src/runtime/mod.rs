@@ -21,7 +21,7 @@ use std::time::Duration;
 
 use futures::future::select_all;
 use k8s_openapi::api::core::v1::Secret;
-use kube::api::{ApiResource, DynamicObject, ListParams};
+use kube::api::{ApiResource, ListParams, ObjectMeta};
 use kube::{Api, Client, ResourceExt};
 use parking_lot::Mutex;
 use plimsoll_core::{Failure, Impact};
@@ -69,13 +69,20 @@ pub(crate) struct Pace {
 #[derive(Default)]
 pub(crate) struct Link([Option<Remote>; 2]);
 
+/// A Secret without its content.
+#[derive(Clone, Debug, PartialEq, serde::Deserialize, kube::Resource)]
+#[resource(inherit = Secret)]
+struct SecretHead {
+    metadata: ObjectMeta,
+}
+
 /// Every cluster that is in use.
 pub(crate) struct Runtimes {
     client: Client,
     allowed: Allowed,
     pace: Pace,
     secrets: Arc<Contents<Secret>>,
-    secret_labels: Cache<DynamicObject>,
+    secret_labels: Cache<SecretHead>,
     /// The Secrets of the other namespaces that `allowed` names.
     elsewhere: HashMap<String, Contents<Secret>>,
     /// Each with a digest of its kubeconfig.

@@ -38,6 +38,8 @@ pub(super) fn convert(mut object: Value, version: &str) -> Result<Value, String>
     let back = |object: &Value| convert::apply(table, direction.reverse(), object.clone());
 
     let earlier = keepsake::take(&mut object, api_version);
+    // No version differs in it, so it stays out of the copies.
+    let metadata = object.as_object_mut().and_then(|members| members.remove("metadata"));
     let mut converted = there(&object);
     if let Some(earlier) = earlier {
         let mut restored = converted.clone();
@@ -48,6 +50,9 @@ pub(super) fn convert(mut object: Value, version: &str) -> Result<Value, String>
         }
     }
     let returned = back(&converted);
+    if let Some(metadata) = metadata {
+        converted["metadata"] = metadata;
+    }
     keepsake::leave(&mut converted, &object, &returned);
     converted["apiVersion"] = json!(api_version);
     Ok(converted)
