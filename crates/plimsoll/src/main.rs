@@ -71,7 +71,9 @@ fn parse() -> Result<Command, clap::Error> {
     Ok(Cli::from_arg_matches(&matches)?.command)
 }
 
-#[tokio::main]
+/// Each thread has a heap of its own, so one for each core of a large node would cost memory and
+/// gain nothing.
+#[tokio::main(worker_threads = 2)]
 async fn main() -> ExitCode {
     let command = match parse() {
         Ok(command) => command,
