@@ -8,6 +8,7 @@ mod fixtures;
 mod machines;
 mod mutable;
 mod networks;
+mod split;
 mod templates;
 mod workloads;
 
