@@ -45,10 +45,11 @@ pub struct Items<T, I> {
 }
 
 impl<T: Clone, I: Index<T>> Items<T, I> {
-    fn new(items: Vec<T>) -> Self {
+    fn new(items: &[T]) -> Self {
         let (by_id, by_term, hasher, gone) = Default::default();
         let mut all = Self { by_id, by_term, hasher, gone, index: PhantomData };
-        items.into_iter().for_each(|item| all.put(item));
+        // A copy has none of the spare room that parsing leaves in each list.
+        items.iter().cloned().for_each(|item| all.put(item));
         all
     }
 
@@ -79,7 +80,9 @@ impl<T: Clone, I: Index<T>> Items<T, I> {
         self.gone.remove(I::id(&item));
         let item = Arc::new(item);
         for term in I::terms(&*item) {
-            self.by_term.entry(self.hasher.hash_one(term)).or_default().push(Arc::clone(&item));
+            // Most terms belong to one item.
+            let same = self.by_term.entry(self.hasher.hash_one(term));
+            same.or_insert_with(|| Vec::with_capacity(1)).push(Arc::clone(&item));
         }
         self.by_id.insert(I::id(&item).into(), item);
     }
@@ -142,7 +145,7 @@ struct State<T, I> {
 impl<T: Clone, I: Index<T>> Default for Shelf<T, I> {
     fn default() -> Self {
         let state = State {
-            items: Items::new(Vec::new()),
+            items: Items::new(&[]),
             read: None,
             doubts: 0,
             doubts_before_read: 0,
@@ -204,7 +207,7 @@ impl<T: Clone, I: Index<T>> Shelf<T, I> {
         let (ended, mut state) = (Instant::now(), self.state.lock());
         let overlapping = state.overlapping.take().unwrap_or_default();
         state.failure = loaded.as_ref().err().map(|failure| (fresh.asker, ended, failure.clone()));
-        state.items = Items::new(loaded?);
+        state.items = Items::new(&loaded?);
         overlapping.iter().for_each(|edit| edit(&mut state.items));
         (state.read, state.doubts_before_read) = (Some((begun, ended)), doubts);
         Ok((select(&state.items), ended + fresh.max_age))

@@ -19,7 +19,6 @@ use plimsoll_core::{Condition, Part, Rules, Verdict};
 use serde::Serialize;
 use tokio::sync::{Notify, Semaphore};
 use tokio::task::JoinSet;
-use tracing::Instrument;
 
 use crate::{Cache, Inputs, Key, Kind, Runtime, events};
 pub use context::{Context, Stopped};
@@ -131,9 +130,8 @@ async fn dispatch<R: Reconciler>(shared: Arc<Shared<R>>) {
             changed.notify_one();
         } else if shared.cache.stored(&key).is_some() {
             let changed = Arc::new(Notify::new());
-            let span = tracing::error_span!("object", kind = %R::Object::kind(&()), name = %key);
             let work = Worker::run(Arc::clone(&shared), key.clone(), Arc::clone(&changed));
-            keys.insert(tasks.spawn(work.instrument(span)).id(), key.clone());
+            keys.insert(tasks.spawn(work).id(), key.clone());
             workers.insert(key, changed);
         }
     }

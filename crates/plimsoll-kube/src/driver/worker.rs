@@ -19,6 +19,7 @@ use serde_json::{Value, json};
 use tokio::sync::{Notify, Semaphore, mpsc};
 use tokio::time::{Instant, sleep_until, timeout};
 use tokio_util::sync::CancellationToken;
+use tracing::Instrument;
 
 use super::metrics::Passes;
 use super::{Context, Gate, OBJECT, Reconciler, status};
@@ -82,8 +83,10 @@ impl<R: Reconciler> Worker<R> {
             }
             shared.rehearsal.iter().for_each(|it| it.pass_begins(&worker.inputs));
             let mut delay = {
-                // Boxed, so that a sleeping task holds no room for a pass.
-                let mut pass = Box::pin(worker.visit(object));
+                // Boxed, so that a sleeping task holds no room for a pass, nor for its span.
+                let span =
+                    tracing::error_span!("object", kind = %R::Object::kind(&()), name = %key);
+                let mut pass = Box::pin(worker.visit(object).instrument(span));
                 let quickly = timeout(PLACE_KEPT, &mut pass).await;
                 drop(place);
                 match quickly {
