@@ -11,6 +11,10 @@ use crate::Report;
 
 /// How many workers the targets are stated for.
 pub(crate) const WORKERS: u16 = 20;
+/// A cluster in use has this many machines more, of which one is its control plane.
+pub(crate) const FURTHER_MACHINES: usize = 4;
+/// How many Secrets and ConfigMaps clutter the cluster.
+pub(crate) const UNRELATED: usize = 4000;
 const MAX_REPORT_MIB: u64 = 16;
 
 /// What can be measured alone.
@@ -119,6 +123,19 @@ impl Options {
         self.workloads.contains(&workload) || (self.workloads.is_empty() && self.read.is_none())
     }
 
+    /// Fails now, and not after half an hour, if a file is missing.
+    pub(crate) fn check_files(&self) -> Result<()> {
+        if self.workloads.is_empty() && self.read.is_some() {
+            return Ok(());
+        }
+        let programs = [&self.capo, &self.core, &self.openstack_lab].into_iter().flatten();
+        let files = programs.chain(&self.capo_manifests).chain(&self.core_manifests);
+        for file in files.chain([&self.plimsoll]) {
+            file.metadata().with_context(|| format!("cannot use {}", file.display()))?;
+        }
+        Ok(())
+    }
+
     /// Whether it names programs whose listening addresses are not ours to choose.
     pub fn runs_other_programs(&self) -> bool {
         self.capo.is_some() || self.core.is_some() || self.openstack_lab.is_some()
@@ -130,7 +147,11 @@ impl Options {
         let read = || {
             let size = file.metadata()?.len();
             ensure!(size <= MAX_REPORT_MIB << 20, "it is larger than {MAX_REPORT_MIB} MiB");
-            Ok(serde_json::from_str(fs::read_to_string(file)?.trim_start_matches('\u{feff}'))?)
+            let text = fs::read_to_string(file)?;
+            let report: Report = serde_json::from_str(text.trim_start_matches('\u{feff}'))?;
+            let adds_to_it = !self.workloads.is_empty();
+            ensure!(!adds_to_it || report.is_from_this_hardware(), "it is from other hardware");
+            Ok(report)
         };
         read().with_context(|| format!("cannot read the report {}", file.display()))
     }

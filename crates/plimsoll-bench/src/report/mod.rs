@@ -69,6 +69,10 @@ impl Report {
         }
     }
 
+    pub(crate) fn is_from_this_hardware(&self) -> bool {
+        self.hardware == hardware()
+    }
+
     /// Whether any target was measured not to hold.
     pub fn misses_a_target(&self) -> bool {
         self.judgements().iter().any(|judgement| judgement.verdict == Verdict::Missed)

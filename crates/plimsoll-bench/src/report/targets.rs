@@ -6,9 +6,9 @@ use super::Measure::{
     self, Anonymous, Calls, Cpu, KubernetesWrites, Logins, Resident, Time, Writes,
 };
 use super::{Cloud, Report, Row, Step};
-use crate::options::WORKERS;
+use crate::options::{FURTHER_MACHINES, UNRELATED, WORKERS};
 
-const MACHINES: usize = WORKERS as usize + 4;
+const MACHINES: usize = WORKERS as usize + FURTHER_MACHINES;
 const MOST_BINARY_MB: u64 = 30;
 
 #[derive(Clone, Copy)]
@@ -48,8 +48,8 @@ const TARGETS: &[(Step, usize, &[Rule])] = &[
     (Step::Settled, MACHINES, &[AtMost(Calls, 45.0), NO_WRITE[0], NO_WRITE[1]]),
     (Step::LostServer, MACHINES, &[AtMost(Time, 60.0)]),
     (Step::Idle, 1, &[AtMost(Resident, 30.0)]),
-    (Step::UnrelatedArrive, 4000, ALMOST_NOTHING),
-    (Step::UnrelatedRestart, 4000, ALMOST_NOTHING),
+    (Step::UnrelatedArrive, UNRELATED, ALMOST_NOTHING),
+    (Step::UnrelatedRestart, UNRELATED, ALMOST_NOTHING),
     (Step::OpenstackFleet, 5000, FLEET_MEMORY),
     (Step::OpenstackFleet, 5000, LINEAR),
     (Step::OpenstackFleetRestart, 5000, FLEET_MEMORY),

@@ -5,9 +5,9 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use serde_json::{Value, json};
 
-use crate::input::{object, secret};
+use crate::input::{namespace, object, secret};
 use crate::lap::{Lap, watch};
-use crate::options::Workload;
+use crate::options::{UNRELATED, Workload};
 use crate::report::{Case, Cloud, Contender, Step};
 use crate::stage::Stage;
 use crate::tally::NoCloud;
@@ -23,7 +23,6 @@ const ALL_FOUR: [&str; 5] = [
 const OPERANDS: &str = "cloud-controller-manager";
 /// Two of these are watched by an operator that lives there.
 const NAMESPACES: [&str; 3] = ["default", "kcp-system", OPERANDS];
-const UNRELATED: usize = 4000;
 const UNRELATED_BYTES: usize = 25 << 10;
 const WATCHED_FOR: Duration = Duration::from_secs(30);
 
@@ -35,7 +34,7 @@ pub(super) async fn run(
     let stage = &Stage::set(options, contender, &ALL_FOUR).await?;
     stage.install_core_kinds().await?;
     if contender == Contender::Capo {
-        stage.user.create_all(NAMESPACES.into_iter().skip(1).map(crate::input::namespace)).await?;
+        stage.user.create_all(NAMESPACES.into_iter().skip(1).map(namespace)).await?;
     }
     let config = json!({"cloud.conf": "[Global]\nregion = RegionOne\n"});
     stage.user.create(secret(OPERANDS, "cloud-config", config)).await?;

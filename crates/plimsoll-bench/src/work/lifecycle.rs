@@ -9,7 +9,7 @@ use crate::clouds::{OpenStack, PROJECT};
 use crate::input::{self, Extra, INFRASTRUCTURE, Pair, Site};
 use crate::lap::{Lap, watch};
 use crate::objects::Census;
-use crate::options::Workload;
+use crate::options::{FURTHER_MACHINES, Workload};
 use crate::process::Process;
 use crate::report::{Case, Contender, Figures, Step};
 use crate::stage::Stage;
@@ -24,8 +24,6 @@ pub(super) const WORKLOADS: [Workload; 7] = [
     Workload::Settled,
     Workload::LostServer,
 ];
-/// A cluster in use has a control plane machine and this many workers more than `--workers`.
-const FURTHER_WORKERS: usize = 3;
 const SETTLED_FOR: Duration = Duration::from_mins(10);
 
 struct Lifecycle<'a> {
@@ -100,7 +98,7 @@ impl Lifecycle<'_> {
 
     /// The workloads that begin with a restart beside a cluster, its bastion and its machines.
     async fn in_use(&mut self, work: Workload, site: &Site, mut first: Process) -> Result<Process> {
-        let workers = usize::from(self.stage.options.workers) + FURTHER_WORKERS;
+        let workers = usize::from(self.stage.options.workers) + FURTHER_MACHINES - 1;
         let pairs = [site.openstack_cluster(Extra::Bastion), site.control_plane_machine()];
         let pairs = pairs.into_iter().chain(site.workers(workers));
         let built = self.create(&mut first, pairs, workers + 1).await?;
@@ -177,7 +175,7 @@ impl Lifecycle<'_> {
         let size = match step {
             Step::CreateCluster | Step::CreateBalancedCluster => 1,
             Step::CreateWorkers | Step::DeleteWorkers | Step::CreateClusterAndWorkers => workers,
-            _ => workers + FURTHER_WORKERS + 1,
+            _ => workers + FURTHER_MACHINES,
         };
         let case = Case { step, size, cloud: self.cloud.cloud() };
         self.report.record(case, self.stage.contender, figures);

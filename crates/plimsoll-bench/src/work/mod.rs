@@ -15,6 +15,7 @@ use crate::{Options, Report};
 /// Runs the chosen workloads, first for Plimsoll and then for CAPO, and adds the figures to
 /// `report` as they come.
 pub async fn measure(options: &Options, report: &mut Report) -> Result<()> {
+    options.check_files()?;
     let capo = options.capo.as_ref().map(|_| Contender::Capo);
     let contenders = Vec::from_iter([Contender::Plimsoll].into_iter().chain(capo));
     let chose_any = |workloads: &[Workload]| workloads.iter().any(|it| options.chose(*it));

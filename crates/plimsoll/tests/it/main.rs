@@ -3,6 +3,7 @@
 
 mod api_versions;
 mod azure;
+mod bench;
 mod campaign;
 mod cli;
 mod cloud_controller;
