@@ -7,7 +7,7 @@ use std::{
     path::Path,
 };
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 
 /// Replaces `path` in one step with what `fill` writes.
 pub(crate) fn save(path: &Path, fill: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
@@ -22,5 +22,7 @@ pub(crate) fn save(path: &Path, fill: impl FnOnce(&mut dyn Write) -> io::Result<
         file.persist(path)?;
         Ok(())
     };
-    write().with_context(|| format!("cannot write {}", path.display()))
+    write().map_err(|why: anyhow::Error| {
+        anyhow!("cannot write {}: {why:#}; choose another place", path.display())
+    })
 }

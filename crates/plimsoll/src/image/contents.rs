@@ -8,7 +8,7 @@ use std::{
     process::Command,
 };
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 
 use super::tree::{Entry, Tree};
 use crate::INJECTOR;
@@ -68,7 +68,10 @@ fn roots(given: Option<&Path>) -> Result<Vec<u8>> {
         let lines = text.trim_start_matches('\u{feff}').lines();
         Ok(lines.flat_map(|line| [line.trim(), "\n"]).collect::<String>().into_bytes())
     };
-    read().with_context(|| format!("cannot use the CAs in {}", path.display()))
+    read().map_err(|why: anyhow::Error| {
+        let path = path.display();
+        anyhow!("cannot use the CAs in {path}: {why:#}; pass PEM certificates with --ca-certs")
+    })
 }
 
 /// The loader and the shared libraries: where each goes in the image, and where it is here.

@@ -84,7 +84,8 @@ fn require_ours(config: &Path) -> Result<()> {
 
 fn store(path: &Path, text: &str) -> Result<()> {
     let folder = path.parent().unwrap_or(path);
-    fs::create_dir_all(folder).with_context(|| format!("cannot make {}", folder.display()))?;
+    fs::create_dir_all(folder)
+        .map_err(|why| anyhow!("cannot make {}: {why}; choose another place", folder.display()))?;
     save(path, |file| file.write_all(text.as_bytes()))
 }
 

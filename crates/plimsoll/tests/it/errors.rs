@@ -178,6 +178,8 @@ async fn the_commands_without_a_cluster_explain_their_own_inputs() {
         (format!("sim azure --dir=. {listen}"), "in use", "another --listen"),
         ("plan --no-cluster -f absent".into(), "No such file", "check -f"),
         ("plan --no-cluster -f junk".into(), "line 1", "mend the file"),
+        ("image a.tar --ca-certs=junk".into(), "cannot use the CAs", "pass PEM"),
+        ("manifests --controllers=azure --clusterctl=junk".into(), "junk", "choose another"),
         ("install-plugin --dir=absent".into(), "No such file", "--dir"),
         ("demo --exit".into(), "cannot install etcd", "KUBEBUILDER_ASSETS"),
     ] {
