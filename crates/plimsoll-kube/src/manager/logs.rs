@@ -24,7 +24,9 @@ pub fn start_logs(flags: &Flags) -> Result<(), Error> {
         .with_target("plimsoll", level)
         // It logs whole replies that it cannot decode, and a reply may be a Secret. Its errors
         // reach us anyway.
-        .with_target("kube_client", LevelFilter::OFF);
+        .with_target("kube_client", LevelFilter::OFF)
+        // It dumps each error of a watch, which we then tell of in words.
+        .with_target("kube_runtime::watcher", LevelFilter::OFF);
     let lines = tracing_subscriber::fmt::layer()
         .with_writer(std::io::stderr)
         .with_target(false)

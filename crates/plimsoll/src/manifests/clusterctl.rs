@@ -78,7 +78,7 @@ fn require_ours(config: &Path) -> Result<()> {
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
         Ok(text) if text.starts_with(OURS.as_bytes()) => Ok(()),
         Ok(_) => bail!("{} is not Plimsoll's to replace; choose another folder", config.display()),
-        Err(error) => Err(error).with_context(|| format!("cannot read {}", config.display())),
+        Err(why) => bail!("cannot read {}: {why}; choose another place", config.display()),
     }
 }
 
