@@ -27,6 +27,8 @@ pub enum Effect {
         /// What the user would read.
         message: &'static str,
     },
+    /// Answer with this status and a message that quotes the call's credentials, and do no work.
+    Echo(u16),
     /// Accept the call, and let its operation fail. The resource stays, as `Failed`. A call that
     /// is always synchronous is not affected.
     FailOperation {

@@ -126,6 +126,10 @@ impl Shared {
             Effect::Error { status, code, message } => {
                 return Some(render(Refusal::new(status, code, message)));
             }
+            Effect::Echo(status) => {
+                let message = crate::echo(&request.headers, &request.body);
+                return Some(render(Refusal::new(status, "BadRequest", message)));
+            }
             Effect::WorkLate(delay) => {
                 self.cloud().after(delay, move |cloud| drop(cloud.answer(&request)));
                 return Some(render(usual_error(504)));

@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
+use parking_lot::Mutex;
 use tokio::net::TcpStream;
 
 use super::access::Access;
@@ -17,10 +18,12 @@ use crate::{CertificateAuthority, ScratchDir, Tethered, free_port};
 
 const CONTROLLERS: &str = "garbagecollector,namespace,serviceaccount,clusterrole-aggregation,\
                            deployment,replicaset,daemonset,statefulset";
+const APISERVER: &str = "kube-apiserver";
 
 pub(super) struct Components {
-    /// Before `dir`, so that the processes are gone when their files are removed.
-    processes: Vec<Tethered>,
+    /// By name. Before `dir`, so that the processes are gone when their files are removed.
+    processes: Mutex<Vec<(&'static str, Tethered)>>,
+    etcd_port: u16,
     pub(super) dir: ScratchDir,
     pub(super) admin: Access,
     pub(super) kubeconfig: PathBuf,
@@ -39,33 +42,33 @@ impl Components {
     }
 
     async fn start_once(binaries: &Binaries) -> Result<Self> {
-        let mut components = Self::configure().context("cannot configure the control plane")?;
-        let (etcd_port, port) = (free_port()?, components.admin.port);
-        let client = components.admin.client()?;
-        let serves = |path: &'static str| {
-            let client = client.clone();
-            async move {
-                let Ok(request) = http::Request::get(path).body(Vec::new()) else { return false };
-                client.request_text(request).await.is_ok()
-            }
-        };
-
+        let components = Self::configure().context("cannot configure the control plane")?;
+        let (etcd_port, client) = (components.etcd_port, components.admin.client()?);
         let listens =
             || async move { TcpStream::connect((Ipv4Addr::LOCALHOST, etcd_port)).await.is_ok() };
         components.launch("etcd", etcd(&binaries.etcd, etcd_port, free_port()?), listens).await?;
-
-        let apiserver = apiserver(&binaries.apiserver, port, etcd_port);
-        let ready =
-            || async { serves("/readyz").await && serves("/api/v1/namespaces/default").await };
-        components.launch("kube-apiserver", apiserver, ready).await?;
+        components.start_apiserver(binaries).await?;
 
         if let Some(program) = &binaries.controller_manager {
-            let works = || serves("/api/v1/namespaces/default/serviceaccounts/default");
+            let works = || serves(&client, "/api/v1/namespaces/default/serviceaccounts/default");
             components
                 .launch("kube-controller-manager", controller_manager(program), works)
                 .await?;
         }
         Ok(components)
+    }
+
+    pub(super) async fn start_apiserver(&self, binaries: &Binaries) -> Result<()> {
+        let command = apiserver(&binaries.apiserver, self.admin.port, self.etcd_port);
+        let client = self.admin.client()?;
+        let ready = || async {
+            serves(&client, "/readyz").await && serves(&client, "/api/v1/namespaces/default").await
+        };
+        self.launch(APISERVER, command, ready).await
+    }
+
+    pub(super) fn kill_apiserver(&self) {
+        self.processes.lock().retain(|(name, _)| *name != APISERVER);
     }
 
     /// Writes the files that the flags below name.
@@ -88,12 +91,13 @@ impl Components {
         write("kubeconfig", &admin.kubeconfig())?;
         write("controller-manager.kubeconfig", &manager.kubeconfig())?;
 
-        Ok(Self { processes: Vec::new(), kubeconfig: dir.path().join("kubeconfig"), dir, admin })
+        let (kubeconfig, etcd_port) = (dir.path().join("kubeconfig"), free_port()?);
+        Ok(Self { processes: Mutex::default(), etcd_port, kubeconfig, dir, admin })
     }
 
     async fn launch<F: Future<Output = bool>>(
-        &mut self,
-        name: &str,
+        &self,
+        name: &'static str,
         mut command: Command,
         is_ready: impl Fn() -> F,
     ) -> Result<()> {
@@ -117,9 +121,14 @@ impl Components {
             }
             tokio::time::sleep(POLL).await;
         }
-        self.processes.push(process);
+        self.processes.lock().push((name, process));
         Ok(())
     }
+}
+
+async fn serves(client: &kube::Client, path: &str) -> bool {
+    let Ok(request) = http::Request::get(path).body(Vec::new()) else { return false };
+    client.request_text(request).await.is_ok()
 }
 
 /// The user's `ETCD_*` and proxy variables are meant for other servers.
@@ -206,7 +215,7 @@ mod tests {
     async fn a_component_that_ends_is_reported_with_its_log() {
         let mut command = Command::new("sh");
         command.args(["-c", "echo unknown flag >&2; exit 3"]);
-        let mut components = Components::configure().unwrap();
+        let components = Components::configure().unwrap();
         let error = components.launch("etcd", command, || async { false }).await.unwrap_err();
         assert_eq!(error.to_string(), "etcd ended (exit status: 3). Its log ends:\nunknown flag");
     }

@@ -59,6 +59,16 @@ impl ControlPlane {
         shared.as_ref().map_err(|error| anyhow::anyhow!("{error:#}"))
     }
 
+    /// Ends kube-apiserver with SIGKILL. etcd keeps its data.
+    pub fn kill_apiserver(&self) {
+        self.components.kill_apiserver();
+    }
+
+    /// Starts kube-apiserver again on its old port, and waits until it is ready.
+    pub async fn start_apiserver(&self) -> Result<()> {
+        self.components.start_apiserver(&self.binaries).await
+    }
+
     /// A new client for the user `admin`. It works for as long as the current runtime lives.
     pub fn client(&self) -> Result<Client> {
         self.components.admin.client()

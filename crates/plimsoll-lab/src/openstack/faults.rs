@@ -18,6 +18,8 @@ pub enum Effect {
         /// The header's value.
         seconds: u32,
     },
+    /// Answer with this status and a message that quotes the call's credentials, and do no work.
+    Echo(u16),
     /// Do the work, then close the connection without a reply.
     LoseReply,
     /// Do the work, then stay silent. [`Injected::reached`](super::Injected::reached) tells when to

@@ -200,6 +200,12 @@ impl Probe {
         Ok(inventory)
     }
 
+    /// A service's URL in the catalog.
+    pub async fn url(&self, service: Service) -> Result<String> {
+        let endpoint = self.endpoint(&self.session().await?, service);
+        endpoint.with_context(|| format!("the catalog has no {service:?}"))
+    }
+
     /// A cloud need not have every service, nor Neutron every extension.
     async fn offers(&self, service: Service, path: &str) -> Result<bool> {
         if self.endpoint(&self.session().await?, service).is_none() {

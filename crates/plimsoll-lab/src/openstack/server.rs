@@ -37,6 +37,8 @@ pub struct Call {
     pub status: Option<u16>,
     /// Empty if none was sent.
     pub user_agent: String,
+    /// Tells one login's calls from another's. Empty if none was sent.
+    pub token: String,
     /// Null if there was none.
     pub body: Value,
 }
@@ -75,6 +77,10 @@ impl Shared {
             Some(Effect::Status(status)) => Some(failure(status)),
             Some(Effect::RetryAfter { status, seconds }) => {
                 Some(failure(status).header("retry-after", seconds))
+            }
+            Some(Effect::Echo(status)) => {
+                let message = crate::echo(&request.headers, &request.body);
+                Some(Refusal::new(status, message).into_reply(service))
             }
             Some(Effect::LoseReply | Effect::WorkThenHang) => {
                 self.cloud().answer(&request);
@@ -118,6 +124,7 @@ async fn handle(State(shared): State<Arc<Shared>>, raw: axum::extract::Request) 
         query,
         status: None,
         user_agent,
+        token: request.header("x-auth-token").unwrap_or_default().into(),
         body: request.body.clone(),
     };
     let hit = shared.faults.hitting(|fault| fault.matches(&call));

@@ -16,6 +16,8 @@ use tokio_util::task::AbortOnDropHandle;
 pub use publisher::{Component, Publisher, digest, tar};
 pub use real::RealRegistry;
 
+use crate::Stub;
+
 /// The one account of a registry that wants credentials.
 pub const USER: &str = "lab";
 pub const PASSWORD: &str = "lab-password";
@@ -56,10 +58,16 @@ impl Registry {
     pub async fn start(auth: Auth) -> Result<Self> {
         let socket = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?;
         let host = socket.local_addr()?.to_string();
-        let state = Arc::new(Mutex::new(server::State::new(auth, &host)));
-        let serving = axum::serve(socket, server::router(Arc::clone(&state))).into_future();
+        let state = Arc::new(Mutex::new(server::State::new(auth)));
+        let routes = server::router(Arc::clone(&state), &format!("http://{host}"));
+        let serving = axum::serve(socket, routes).into_future();
         let _serving = AbortOnDropHandle::new(tokio::spawn(serving));
         Ok(Self { publisher: Publisher::new(host, auth)?, state, _serving })
+    }
+
+    /// Serves the same registry over HTTPS too, on another port.
+    pub fn serve_tls(&self) -> Result<Stub> {
+        Stub::serve(true, |url| server::router(Arc::clone(&self.state), url))
     }
 
     /// Starts a fault, or with `None` ends it.

@@ -23,7 +23,6 @@ const LARGEST_UPLOAD: usize = 64 << 20;
 
 pub(super) struct State {
     auth: Auth,
-    host: String,
     /// Blobs and manifests, by the path that they are read from.
     content: HashMap<String, Bytes>,
     /// The scope of each token that was given out.
@@ -39,20 +38,22 @@ pub(super) struct Read {
 
 type Parameters = HashMap<String, String>;
 
-pub(super) fn router(state: Arc<Mutex<State>>) -> Router {
+/// `url` is where the router is served.
+pub(super) fn router(state: Arc<Mutex<State>>, url: &str) -> Router {
+    let url = url.to_owned();
     let answer = move |request: Parts, Query(query): Query<Parameters>, body: Bytes| {
-        std::future::ready(state.lock().answer(&request, &query, body))
+        std::future::ready(state.lock().answer(&url, &request, &query, body))
     };
     Router::new().fallback(answer).layer(DefaultBodyLimit::max(LARGEST_UPLOAD))
 }
 
 impl State {
-    pub(super) fn new(auth: Auth, host: &str) -> Self {
+    pub(super) fn new(auth: Auth) -> Self {
         let (content, tokens) = Default::default();
-        Self { auth, host: host.into(), content, tokens, fault: None, reads: Vec::new() }
+        Self { auth, content, tokens, fault: None, reads: Vec::new() }
     }
 
-    fn answer(&mut self, request: &Parts, query: &Parameters, body: Bytes) -> Response {
+    fn answer(&mut self, url: &str, request: &Parts, query: &Parameters, body: Bytes) -> Response {
         let path = request.uri.path();
         let shown = request.headers.get(AUTHORIZATION).and_then(|value| value.to_str().ok());
         let password = format!("Basic {}", BASE64_STANDARD.encode(format!("{USER}:{PASSWORD}")));
@@ -60,7 +61,7 @@ impl State {
         if request.method != Method::GET {
             return match has_password || self.auth == Auth::Anonymous {
                 true => self.store(path, query, body),
-                false => self.challenge(),
+                false => self.challenge(url),
             };
         }
 
@@ -76,12 +77,12 @@ impl State {
             Auth::Basic => has_password,
             Auth::Token => shown.is_some_and(|token| self.covers(token, path)),
         };
-        if admitted { self.read(path) } else { self.challenge() }
+        if admitted { self.read(path) } else { self.challenge(url) }
     }
 
-    fn challenge(&self) -> Response {
+    fn challenge(&self, url: &str) -> Response {
         let challenge = match self.auth {
-            Auth::Token => format!(r#"Bearer realm="http://{}/token",service="lab""#, self.host),
+            Auth::Token => format!(r#"Bearer realm="{url}/token",service="lab""#),
             _ => r#"Basic realm="lab""#.into(),
         };
         ([(WWW_AUTHENTICATE, challenge)], error(StatusCode::UNAUTHORIZED, "UNAUTHORIZED"))
