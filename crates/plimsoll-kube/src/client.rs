@@ -1,6 +1,7 @@
 //! Finding the cluster, and a client that hides nothing about it.
 
 mod apiserver_env;
+mod bounded;
 mod kubeconfig;
 
 use std::{collections::HashMap, env, path::PathBuf, sync::Arc, time::Duration};
@@ -28,6 +29,11 @@ const CALL_DEADLINE: Duration = Duration::from_secs(30);
 const CONNECT_DEADLINE: Duration = Duration::from_secs(10);
 /// An exec plugin may wait for a person to log in.
 const PLUGIN_DEADLINE: Duration = Duration::from_mins(5);
+/// A page of 500 of the largest objects that etcd stores.
+const MAX_REPLY_MIB: usize = 1024;
+const MAX_EVENT_MIB: usize = 16;
+/// For the text of an error.
+const MAX_REFUSAL_MIB: usize = 4;
 /// Someone else may run a further cluster.
 const MAX_FOREIGN_REPLY_MIB: usize = 64;
 
@@ -177,9 +183,9 @@ async fn log_in(mut config: Config) -> Result<Client, String> {
         };
         tokens = layer.map_err(explain)?;
     }
-    let Some(tokens) = tokens else { return build(config, usize::MAX).map_err(explain) };
+    let Some(tokens) = tokens else { return build(config, MAX_REPLY_MIB).map_err(explain) };
     config.auth_info.exec = None;
-    let client = build(config, usize::MAX).map_err(explain)?;
+    let client = build(config, MAX_REPLY_MIB).map_err(explain)?;
     let namespace = client.default_namespace().to_owned();
     let anonymous = tower::service_fn(move |request: Request<Body>| {
         let client = client.clone();
@@ -191,15 +197,15 @@ async fn log_in(mut config: Config) -> Result<Client, String> {
 /// A client for a further cluster, with the deadlines of [`ClusterFlags::connect`]. It makes
 /// `burst` calls at once, and then one per `interval`.
 pub fn client_for(config: Config, interval: Duration, burst: u32) -> kube::Result<Client> {
-    Ok(paced(build(config, MAX_FOREIGN_REPLY_MIB << 20)?, interval, burst, |_| ""))
+    Ok(paced(build(config, MAX_FOREIGN_REPLY_MIB)?, interval, burst, |_| ""))
 }
 
-fn build(mut config: Config, reply_limit: usize) -> kube::Result<Client> {
+fn build(mut config: Config, limit_mib: usize) -> kube::Result<Client> {
     config.default_retry = false;
     config.connect_timeout = Some(CONNECT_DEADLINE);
     let agent = HeaderValue::from_static(concat!("plimsoll/", env!("CARGO_PKG_VERSION")));
     config.headers.push((USER_AGENT, agent));
-    Client::try_from(config).map(|client| with_deadlines(client, reply_limit))
+    Client::try_from(config).map(|client| with_deadlines(client, limit_mib))
 }
 
 /// A client whose lists and watches hold nothing but metadata.
@@ -221,10 +227,10 @@ fn is_watch(request: &Request<Body>) -> bool {
     request.uri().query().is_some_and(|query| query.split('&').any(|pair| pair == "watch=true"))
 }
 
-fn with_deadlines(client: Client, reply_limit: usize) -> Client {
+fn with_deadlines(client: Client, limit_mib: usize) -> Client {
     let namespace = client.default_namespace().to_owned();
     let service = tower::service_fn(move |request| {
-        let call = timeout(CALL_DEADLINE, send(client.clone(), request, reply_limit));
+        let call = timeout(CALL_DEADLINE, send(client.clone(), request, limit_mib));
         async {
             let late = |_| format!("the apiserver did not answer within {CALL_DEADLINE:?}");
             call.await.map_err(late)?
@@ -237,18 +243,19 @@ fn with_deadlines(client: Client, reply_limit: usize) -> Client {
 async fn send(
     client: Client,
     request: Request<Body>,
-    limit: usize,
-) -> Result<Response<Body>, BoxError> {
+    limit_mib: usize,
+) -> Result<Response<axum::body::Body>, BoxError> {
     let (watch, method, uri) =
         (is_watch(&request), request.method().clone(), request.uri().clone());
     let response = client.send(request).await?;
     tracing::trace!(%method, %uri, status = response.status().as_u16(), "called the apiserver");
-    if watch {
-        return Ok(response);
-    }
-    let (head, body) = response.into_parts();
-    let body = axum::body::to_bytes(axum::body::Body::new(body), limit).await?;
-    Ok(Response::from_parts(head, body.into()))
+    let (head, body) = response.map(axum::body::Body::new).into_parts();
+    let body = match head.status.is_success() {
+        true if watch => bounded::events(body, MAX_EVENT_MIB),
+        true => bounded::reply(body, limit_mib).await?.into(),
+        false => bounded::reply(body, MAX_REFUSAL_MIB).await?.into(),
+    };
+    Ok(Response::from_parts(head, body))
 }
 
 /// A client that makes `burst` calls at once and then one per `interval`, for each kind apart, as
@@ -316,16 +323,33 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn a_stalled_reply_fails_a_call_but_not_a_watch() {
-        let client = with_deadlines(answering(stalled), usize::MAX);
+        let client = with_deadlines(answering(stalled), 1);
         let error = client.send(get("/api/v1/pods")).await.unwrap_err();
         assert_eq!(cause(&error), "the apiserver did not answer within 30s");
         assert!(client.send(get("/api/v1/pods?&watch=true")).await.is_ok());
     }
 
     #[tokio::test]
+    async fn a_watch_may_be_of_any_length_but_an_event_may_not() {
+        let watch = async |body| {
+            let reply = with_deadlines(answering(body), 1).send(get("/api?watch=true")).await;
+            reply.unwrap().into_body().collect_bytes().await.map_err(|error| cause(&error))
+        };
+        fn megabytes(ending: &str) -> axum::body::Body {
+            let chunk = Ok::<_, Infallible>(" ".repeat(1 << 20) + ending);
+            axum::body::Body::from_stream(stream::iter(vec![chunk; MAX_EVENT_MIB + 1]))
+        }
+        assert!(watch(|| megabytes("\n")).await.is_ok());
+        assert!(watch(|| megabytes("")).await.unwrap_err().contains("event larger than"));
+    }
+
+    #[tokio::test]
     async fn a_reply_beyond_the_limit_fails() {
-        let client = with_deadlines(answering(|| "12345".into()), 4);
-        assert_eq!(cause(&client.send(get("/api")).await.unwrap_err()), "length limit exceeded");
+        let client = with_deadlines(answering(|| vec![0; (1 << 20) + 1].into()), 1);
+        assert_eq!(
+            cause(&client.send(get("/api")).await.unwrap_err()),
+            "the apiserver sent a reply larger than the limit of 1 MiB"
+        );
     }
 
     #[tokio::test(start_paused = true)]

@@ -27,6 +27,7 @@ mod error;
 mod events;
 mod inputs;
 mod lean;
+mod mandate;
 mod metrics;
 mod operator;
 mod program;

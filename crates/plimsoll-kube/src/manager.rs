@@ -1,6 +1,7 @@
 //! The process around a set of operators: flags, servers, leader election and shutdown.
 
 mod admission;
+mod bodies;
 mod certificates;
 mod conversion;
 mod diagnostics;
@@ -90,6 +91,7 @@ pub async fn run(
         settings: flags.settings(),
         metrics,
         shutdown: shutdown.clone(),
+        mandate: Default::default(),
     };
     let identity = identity();
     let runs = operators.into_iter().map(async |operator: Operator| {
@@ -106,6 +108,7 @@ pub async fn run(
                 |it: &String| Candidate::new(client.clone(), namespace, it, &identity, timing);
             candidates.extend([&first].into_iter().chain(further).map(candidate));
         }
+        runtime.mandate = candidates.iter().map(Candidate::tenure).collect();
         let leading = leading.get_or_create(&[("operator", operator.name.clone())]).clone();
         run_when_elected(operator, runtime, candidates, leading).await
     });
@@ -207,7 +210,8 @@ async fn run_when_elected(
 async fn supervise(operator: Operator, runtime: Runtime) -> Result<(), Error> {
     let (name, shutdown) = (operator.name.clone(), runtime.shutdown.clone());
     info!(operator = name, "starting");
-    let task = AbortOnDropHandle::new(tokio::spawn(operator.start(runtime)));
+    let work = runtime.mandate.clone().guard(operator.start(runtime));
+    let task = AbortOnDropHandle::new(tokio::spawn(work));
     let overdue = async {
         shutdown.cancelled().await;
         tokio::time::sleep(DRAIN_DEADLINE).await;

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use tokio_util::sync::CancellationToken;
 
+use crate::mandate::Mandate;
 use crate::rehearsal::Rehearsal;
 use crate::{Error, Metrics};
 
@@ -24,6 +25,7 @@ pub struct Runtime {
     pub metrics: Metrics,
     /// Cancelled when the operator should finish the work in hand and return.
     pub shutdown: CancellationToken,
+    pub(crate) mandate: Mandate,
     #[doc(hidden)]
     pub rehearsal: Option<Rehearsal>,
 }
@@ -36,6 +38,7 @@ impl Runtime {
             settings,
             metrics: Metrics::default(),
             shutdown: CancellationToken::new(),
+            mandate: Mandate::default(),
             rehearsal: None,
         }
     }

@@ -20,6 +20,7 @@ use serde::Serialize;
 use tokio::sync::{Notify, Semaphore};
 use tokio::task::JoinSet;
 
+use crate::mandate::Mandate;
 use crate::{Cache, Inputs, Key, Kind, Runtime, events};
 pub use context::{Context, Stopped};
 use worker::{Shared, Worker};
@@ -103,11 +104,11 @@ pub async fn drive<R: Reconciler>(
         events,
     });
     census::Census::include(&runtime.metrics, &shared);
-    tokio::join!(dispatch(shared), sending);
+    tokio::join!(dispatch(shared, &runtime.mandate), sending);
 }
 
 /// Keeps one worker running for each object, and tells it when its object changes.
-async fn dispatch<R: Reconciler>(shared: Arc<Shared<R>>) {
+async fn dispatch<R: Reconciler>(shared: Arc<Shared<R>>, mandate: &Mandate) {
     shared.cache.filled().await;
     let mut changes = shared.cache.changes();
     let mut tasks = JoinSet::new();
@@ -131,6 +132,7 @@ async fn dispatch<R: Reconciler>(shared: Arc<Shared<R>>) {
         } else if shared.cache.stored(&key).is_some() {
             let changed = Arc::new(Notify::new());
             let work = Worker::run(Arc::clone(&shared), key.clone(), Arc::clone(&changed));
+            let work = mandate.clone().guard(work);
             keys.insert(tasks.spawn(work).id(), key.clone());
             workers.insert(key, changed);
         }

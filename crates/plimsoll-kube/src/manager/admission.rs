@@ -2,7 +2,7 @@
 
 use std::time::Instant;
 
-use axum::{Json, Router, extract::DefaultBodyLimit, routing::post};
+use axum::{Json, Router, routing::post};
 use k8s_openapi::ByteString;
 use prometheus_client::metrics::{
     counter::Counter,
@@ -12,11 +12,12 @@ use prometheus_client::metrics::{
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::conversion;
+use super::{bodies::Bodies, conversion};
 use crate::{Metrics, Review, Settings, Webhook, lean::Lean, webhook::Job};
 
 /// Two objects of the 3 MiB that the apiserver accepts, and their envelope.
 const MAX_REVIEW_BYTES: usize = 7 << 20;
+const REVIEW_BYTES_AT_ONCE: usize = 64 << 20;
 
 /// kube's own type would decode the objects, and [`Webhook`] decides whether to.
 #[derive(Deserialize)]
@@ -51,10 +52,12 @@ pub(super) fn routes(
         seconds.clone(),
     );
 
+    let reviews = Bodies::new(MAX_REVIEW_BYTES, REVIEW_BYTES_AT_ONCE);
+    let conversions = conversion::bodies();
     let mut routes = Router::new();
     for webhook in webhooks {
         if let Job::Convert(convert) = webhook.job {
-            routes = routes.route(&webhook.path(), conversion::route(convert));
+            routes = routes.route(&webhook.path(), conversions.limit(conversion::route(convert)));
             continue;
         }
         let (path, requests, seconds) = (webhook.path(), requests.clone(), seconds.clone());
@@ -74,9 +77,9 @@ pub(super) fn routes(
             requests.get_or_create(&labels).inc();
             Json(verdict(&uid, &refusals, &patch.unwrap_or_default()))
         };
-        routes = routes.route(&path, post(handler));
+        routes = routes.route(&path, reviews.limit(post(handler)));
     }
-    routes.layer(DefaultBodyLimit::max(MAX_REVIEW_BYTES))
+    routes
 }
 
 fn verdict(uid: &str, refusals: &[String], patch: &json_patch::Patch) -> Value {

@@ -1,15 +1,17 @@
 //! Serves a conversion in the apiserver's ConversionReview protocol.
 
 use axum::Json;
-use axum::extract::DefaultBodyLimit;
 use axum::routing::{MethodRouter, post};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use super::bodies::Bodies;
 use crate::{lean::Lean, webhook::Convert};
 
 /// The apiserver sends a whole list in one review.
 const MAX_REVIEW_BYTES: usize = 128 << 20;
+/// Leaves room for single objects beside the largest list.
+const REVIEW_BYTES_AT_ONCE: usize = 160 << 20;
 
 #[derive(Deserialize)]
 struct ConversionReview {
@@ -25,6 +27,10 @@ struct ConversionRequest {
     objects: Vec<Lean>,
 }
 
+pub(super) fn bodies() -> Bodies {
+    Bodies::new(MAX_REVIEW_BYTES, REVIEW_BYTES_AT_ONCE)
+}
+
 pub(super) fn route(convert: Convert) -> MethodRouter {
     let handler = move |Json(ConversionReview { request })| async move {
         let mut review =
@@ -33,7 +39,7 @@ pub(super) fn route(convert: Convert) -> MethodRouter {
         review["response"] = answer(request, convert);
         Json(review)
     };
-    post(handler).layer(DefaultBodyLimit::max(MAX_REVIEW_BYTES))
+    post(handler)
 }
 
 fn answer(request: ConversionRequest, convert: Convert) -> Value {

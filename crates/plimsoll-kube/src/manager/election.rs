@@ -14,7 +14,7 @@ use kube::{Api, Client, api::PostParams};
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 use tracing::{info, warn};
 
-use crate::{Error, LeaseTiming, error::cause};
+use crate::{Error, LeaseTiming, error::cause, mandate::Tenure};
 
 /// A shutdown does not wait longer than this to hand over.
 const RELEASE_DEADLINE: Duration = Duration::from_secs(3);
@@ -59,6 +59,7 @@ pub(super) struct Candidate {
     /// The Lease as last read or written.
     seen: Option<Lease>,
     rival: Option<Rival>,
+    tenure: Tenure,
 }
 
 /// A candidate that holds the Lease.
@@ -84,7 +85,13 @@ impl Candidate {
             timing,
             seen: None,
             rival: None,
+            tenure: Tenure::default(),
         }
+    }
+
+    /// Says, once it leads, until when it may act.
+    pub(super) fn tenure(&self) -> Tenure {
+        self.tenure.clone()
     }
 
     /// Waits for the Lease. A refusal of the very first try is a faulty install, and an error.
@@ -96,6 +103,7 @@ impl Candidate {
             let setback = match self.try_once().await {
                 Ok(()) => {
                     info!(lease, identity = self.identity, "leading");
+                    self.tenure.extend(sent_at + self.timing.renew_deadline);
                     return Ok(Leader { candidate: self, renewed_at: sent_at });
                 }
                 Err(setback) => setback,
@@ -247,7 +255,11 @@ impl Leader {
                     return format!("it was not renewed within {renew_deadline:?}{last_failure}");
                 }
                 (sent_at, result) = renewal => match result {
-                    Ok(()) => (self.renewed_at, last_failure) = (sent_at, String::new()),
+                    Ok(()) if self.candidate.tenure.extend(sent_at + renew_deadline) => {
+                        (self.renewed_at, last_failure) = (sent_at, String::new());
+                    }
+                    // Too late: the work has stopped, and the deadline is about to fire.
+                    Ok(()) => {}
                     Err(held @ Setback::Held(_)) => return held.to_string(),
                     Err(setback) => {
                         warn!(lease = self.candidate.path(), "cannot renew the Lease: {setback}");
