@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use jiff::fmt::rfc2822::DateTimeParser;
 use plimsoll_core::Failure;
 use reqwest::header::{ACCEPT, CONTENT_TYPE, DATE, HeaderMap, HeaderValue, RETRY_AFTER};
-use reqwest::{Client, Method, Request, StatusCode};
+use reqwest::{Client, Method, Request, Response, StatusCode};
 use rustls::CertificateError;
 use tokio::sync::OnceCell;
 use url::{Host, Url};
@@ -20,6 +20,8 @@ const REPLY_DEADLINE: Duration = Duration::from_secs(60);
 /// Below the 5 s after which Apache closes an idle connection, so that a write never races that.
 const KEEP_ALIVE: Duration = Duration::from_secs(4);
 const REPLY_LIMIT: usize = 32 << 20;
+/// An error is parsed whole and searched for secrets, and only a line of it is shown.
+const ERROR_LIMIT: usize = 1 << 20;
 const RETRY_AFTER_LIMIT: Duration = Duration::from_mins(5);
 /// For a whole call: its wait for a turn, a login, and all its pages.
 const CALL_DEADLINE: Duration = Duration::from_mins(2);
@@ -80,7 +82,7 @@ impl Clients {
 }
 
 /// Whether no proxy could reach it.
-fn is_local(url: &Url) -> bool {
+pub fn is_local(url: &Url) -> bool {
     match url.host() {
         Some(Host::Ipv4(address)) => address.is_loopback() || address.is_link_local(),
         Some(Host::Ipv6(address)) => address.to_canonical().is_loopback(),
@@ -152,12 +154,11 @@ pub fn request(method: Method, url: Url, body: Option<String>) -> Request {
 /// The errors' own texts hold the query, and the time if a certificate has expired.
 fn unanswered(peer: &str, error: &reqwest::Error, advice: Advice) -> Failure {
     let Advice { setting, hint } = advice;
+    if let Some(problem) = distrust(error, setting) {
+        let message = format!("the certificate of {peer} {problem}{hint}");
+        return refused(reason::UNTRUSTED_CERTIFICATE, message);
+    }
     let problem = match find::<rustls::Error>(error) {
-        Some(rustls::Error::InvalidCertificate(problem)) => {
-            let problem = certificate_problem(problem, setting);
-            let message = format!("the certificate of {peer} {problem}{hint}");
-            return refused(reason::UNTRUSTED_CERTIFICATE, message);
-        }
         Some(problem) => format!("failed the TLS handshake: {problem}{hint}"),
         None if error.is_timeout() && error.is_connect() => {
             format!("accepted no connection within {} s", CONNECT_DEADLINE.as_secs())
@@ -178,25 +179,42 @@ fn unanswered(peer: &str, error: &reqwest::Error, advice: Advice) -> Failure {
 /// `None` if the reply is too large.
 async fn receive(client: &Client, request: Request) -> reqwest::Result<Option<Reply>> {
     let mut response = client.execute(request).await?;
+    let (status, headers) = (response.status(), std::mem::take(response.headers_mut()));
+    let body = match status.is_success() {
+        true => body_within(response, REPLY_LIMIT).await?,
+        false => Some(body_within(response, ERROR_LIMIT).await?.unwrap_or_default()),
+    };
+    Ok(body.map(|body| Reply { status, headers, body }))
+}
+
+/// `None` as soon as the body is known to have over `limit` bytes.
+pub async fn body_within(mut response: Response, limit: usize) -> reqwest::Result<Option<Vec<u8>>> {
+    if response.content_length() > Some(limit as u64) {
+        return Ok(None);
+    }
     let mut body = Vec::new();
     while let Some(chunk) = response.chunk().await? {
-        if body.len() + chunk.len() > REPLY_LIMIT {
+        if body.len() + chunk.len() > limit {
             return Ok(None);
         }
         body.extend_from_slice(&chunk);
     }
-    let headers = std::mem::take(response.headers_mut());
-    Ok(Some(Reply { status: response.status(), headers, body }))
+    Ok(Some(body))
 }
 
-fn certificate_problem(problem: &CertificateError, setting: &str) -> String {
+/// What is wrong with the server's certificate, if that is why a call failed. `setting` names the
+/// CAs to trust.
+pub fn distrust(error: &reqwest::Error, setting: &str) -> Option<String> {
     use CertificateError as E;
-    match problem {
+    let rustls::Error::InvalidCertificate(problem) = find::<rustls::Error>(error)? else {
+        return None;
+    };
+    Some(match problem {
         E::Expired | E::ExpiredContext { .. } => "has expired".into(),
         E::NotValidYet | E::NotValidYetContext { .. } => "is not valid yet".into(),
         E::NotValidForName | E::NotValidForNameContext { .. } => "is for another host name".into(),
         _ => format!("is not signed by a trusted CA ({setting} says which to trust)"),
-    }
+    })
 }
 
 /// The causes of an error, outermost first.

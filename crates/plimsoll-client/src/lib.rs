@@ -17,7 +17,7 @@ use std::time::Duration;
 
 use plimsoll_core::{Failure, Impact};
 
-pub use exchange::{Advice, Clients, Reply, in_time, request};
+pub use exchange::{Advice, Clients, Reply, body_within, distrust, in_time, is_local, request};
 pub use fingerprint::Fingerprint;
 pub use holds::Holds;
 pub use recent::Recent;

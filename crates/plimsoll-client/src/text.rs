@@ -1,5 +1,7 @@
 //! Text from clouds and from users' files, made fit for use.
 
+use base64::prelude::{BASE64_STANDARD_NO_PAD, Engine};
+
 /// What stands in for anything that is left out.
 pub const OMITTED: &str = "…";
 
@@ -25,6 +27,18 @@ pub fn steady(word: &str) -> &str {
         .any(|rest| rest.bytes().take_while(|b| b.is_ascii_hexdigit() || *b == b'-').count() >= 8);
     let is_opaque = word.len() > OPAQUE_LENGTH && !word.contains("://");
     if is_time || is_request_id || is_opaque { OMITTED } else { word }
+}
+
+/// Leaves out `secrets`, which a server may quote as they are, as it got them in JSON or in a form,
+/// or in base64.
+pub fn without(text: &str, secrets: &[&str]) -> String {
+    let spellings = secrets.iter().filter(|secret| !secret.is_empty()).flat_map(|&secret| {
+        let quoted = serde_json::Value::from(secret).to_string();
+        let in_json = quoted.get(1..quoted.len() - 1).unwrap_or(secret).to_owned();
+        let in_form = url::form_urlencoded::byte_serialize(secret.as_bytes()).collect();
+        [BASE64_STANDARD_NO_PAD.encode(secret), in_form, in_json, secret.to_owned()]
+    });
+    spellings.fold(text.to_owned(), |text, spelling| text.replace(&spelling, OMITTED))
 }
 
 /// Names for a message, cut short if there are many.

@@ -61,10 +61,7 @@ impl Trust {
     }
 
     /// Builds a client with this trust from `builder`'s other settings.
-    pub(crate) fn client(
-        &self,
-        builder: impl Fn() -> ClientBuilder,
-    ) -> Result<reqwest::Client, Failure> {
+    pub fn client(&self, builder: impl Fn() -> ClientBuilder) -> Result<reqwest::Client, Failure> {
         Ok(match self {
             // A machine with no roots at all can still reach a cloud over plain HTTP.
             Self::System => builder().build().or_else(|_| builder().tls_certs_only([]).build()),

@@ -1,6 +1,6 @@
 //! A service's own words about an error, made fit for a status message.
 
-use plimsoll_client::text::{OMITTED, steady};
+use plimsoll_client::text::{steady, without};
 use serde_json::Value;
 
 /// An error body in one of OpenStack's shapes.
@@ -32,10 +32,7 @@ impl Fault {
 
     /// The message without `secrets`, echoes of the request, or what changes from try to try.
     pub(super) fn explanation(&self, secrets: &[&str]) -> String {
-        let mut text = without_echo(&self.message).replace("<br />", " ");
-        for secret in secrets.iter().filter(|secret| !secret.is_empty()) {
-            text = text.replace(secret, OMITTED);
-        }
+        let text = without_echo(&without(&self.message, secrets)).replace("<br />", " ");
         text.split_whitespace().map(steady).collect::<Vec<_>>().join(" ")
     }
 }
