@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use k8s_openapi::api::core::v1::Secret;
+use plimsoll_client::Trust;
 use plimsoll_kube::{Cache, Contents, Error, Metrics, Runtime};
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
@@ -29,7 +30,10 @@ pub(crate) struct Fleet {
 
 impl Fleet {
     /// The objects of the runtime's namespace.
-    pub(crate) fn new(runtime: &Runtime, options: &Options) -> Self {
+    pub(crate) fn new(runtime: &Runtime, options: &Options) -> Result<Self, Error> {
+        let ca_certs = runtime.settings.ca_certs()?.unwrap_or_default();
+        let trust = Trust::from_pem(&ca_certs, "the --ca-certs file")
+            .map_err(|failure| Error::new(failure.why().message()))?;
         let Options { setup, pace, restricted_default_modules, .. } = options.clone();
         let (namespace, window) =
             (runtime.settings.namespace.as_deref(), runtime.settings.failure_window);
@@ -39,8 +43,9 @@ impl Fleet {
             Arc::clone(&secrets),
             namespace.unwrap_or_default(),
             window,
+            trust,
         );
-        Self {
+        Ok(Self {
             kymas: Cache::new(runtime, None),
             manifests: Cache::new(runtime, Some(label::KYMA_NAME)),
             registry: Arc::new(registry),
@@ -48,7 +53,7 @@ impl Fleet {
             pull_secret: setup.skr_image_pull_secret.filter(|name| !name.is_empty()),
             restricted: restricted_default_modules,
             secrets,
-        }
+        })
     }
 
     /// See [`Cache::watch`].

@@ -77,7 +77,7 @@ fn adapt(deployment: &mut Value, setup: &[String]) {
 async fn start(mut runtime: Runtime, options: Options) -> Result<(), Error> {
     options.idle.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
     runtime.settings.namespace.get_or_insert_with(|| CONTROL_NAMESPACE.into());
-    let fleet = Fleet::new(&runtime, &options);
+    let fleet = Fleet::new(&runtime, &options)?;
     let resyncing = |period: Option<Duration>| {
         let mut runtime = runtime.clone();
         runtime.settings.sync_period = period.unwrap_or(runtime.settings.sync_period);

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use oci_client::secrets::RegistryAuth;
+use http::HeaderValue;
 use plimsoll_core::{Failure, Impact};
 use secrecy::{ExposeSecret, SecretString};
 use serde::Deserialize;
@@ -108,16 +108,17 @@ impl Access {
 
     /// Whether to go without TLS to `place`, and what to log in with. The credentials go to
     /// their own registry alone, and never in the clear unless their Secret says so.
-    pub(super) fn to(&self, place: &Place) -> (bool, RegistryAuth) {
+    pub(super) fn to(&self, place: &Place) -> (bool, Option<HeaderValue>) {
         let Some(home) = self.home.as_ref().filter(|home| home.host == place.host) else {
-            return (place.is_plain(), RegistryAuth::Anonymous);
+            return (place.is_plain(), None);
         };
         let plain = place.plain.unwrap_or(home.is_plain());
         let login = self.login.as_ref().filter(|_| !plain || home.is_plain());
         let basic = |(user, password): &(String, SecretString)| {
-            RegistryAuth::Basic(user.clone(), password.expose_secret().into())
+            let pair = BASE64_STANDARD.encode(format!("{user}:{}", password.expose_secret()));
+            HeaderValue::try_from(format!("Basic {pair}")).ok()
         };
-        (plain, login.map_or(RegistryAuth::Anonymous, basic))
+        (plain, login.and_then(basic))
     }
 
     /// Changes whenever a failure might no longer recur.

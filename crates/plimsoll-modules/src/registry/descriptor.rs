@@ -1,6 +1,7 @@
 //! OCM component descriptors, in the schemas v2 and v3alpha1.
 
 use plimsoll_core::Failure;
+use serde::Deserialize;
 use serde_json::Value;
 
 use super::pull::Repository;
@@ -18,6 +19,16 @@ pub(crate) struct Descriptor {
     pub images: Vec<String>,
 }
 
+#[derive(Deserialize)]
+struct Manifest {
+    config: Option<Blob>,
+}
+
+#[derive(Deserialize)]
+struct Blob {
+    digest: String,
+}
+
 pub(super) async fn pull(
     repository: &Repository,
     repo: &str,
@@ -26,9 +37,8 @@ pub(super) async fn pull(
 ) -> Result<Descriptor, Failure> {
     let not_ocm = || invalid("it is not an OCM component");
     // A tag cannot hold a plus.
-    let manifest = repository.manifest(&version.replace('+', ".build-")).await?;
-    let digest = manifest["config"]["digest"].as_str().ok_or_else(not_ocm)?;
-    let config = repository.blob(digest, LIMIT_MIB).await?;
+    let manifest: Manifest = repository.manifest(&version.replace('+', ".build-")).await?;
+    let config = repository.blob(&manifest.config.ok_or_else(not_ocm)?.digest, LIMIT_MIB).await?;
     let config: Value = serde_json::from_slice(&config).map_err(|_| not_ocm())?;
 
     let layer = &config["componentDescriptorLayer"];

@@ -15,6 +15,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use k8s_openapi::api::core::v1::Secret;
+use plimsoll_client::Trust;
 use plimsoll_core::Failure;
 use plimsoll_kube::{Contents, Inputs, Key};
 use serde_json::Value;
@@ -75,9 +76,10 @@ impl Registry {
         secrets: Arc<Contents<Secret>>,
         namespace: &str,
         failure_window: Duration,
+        trust: Trust,
     ) -> Self {
         let recheck = (failure_window / 2).clamp(Duration::from_secs(1), Duration::from_mins(1));
-        Self { options, secrets, namespace: namespace.into(), pulls: Pulls::new(recheck) }
+        Self { options, secrets, namespace: namespace.into(), pulls: Pulls::new(trust, recheck) }
     }
 
     /// The objects of a layer in file order, with lists flattened. There is at least one, and
@@ -131,21 +133,23 @@ impl Registry {
 struct Pulls {
     layers: Shelf<Layer, Arc<[Value]>>,
     descriptors: Shelf<[String; 3], Arc<Descriptor>>,
+    trust: Trust,
     /// How soon to look again at a fault that lies in the registry.
     recheck: Duration,
 }
 
 impl Pulls {
-    fn new(recheck: Duration) -> Self {
+    fn new(trust: Trust, recheck: Duration) -> Self {
         let layers = Shelf::new(LAYERS_KEPT, |objects: &Arc<[Value]>| yaml::weight(objects));
         let descriptors = Shelf::new(DESCRIPTORS_KEPT, |it: &Arc<Descriptor>| it.weight());
-        Self { layers, descriptors, recheck }
+        Self { layers, descriptors, trust, recheck }
     }
 
     async fn objects(&self, access: &Access, layer: &Layer) -> Result<Arc<[Value]>, Failure> {
         let pull = async {
             let in_tar = unpack::is_tar(&layer.kind)?;
-            let repository = Repository::new(access, &layer.repo, &layer.name, self.recheck)?;
+            let repository =
+                Repository::new(access, &self.trust, &layer.repo, &layer.name, self.recheck)?;
             let blob = repository.blob(&layer.digest, LAYER_LIMIT_MIB).await?;
             let parse = move || yaml::objects(&unpack::file(blob, in_tar, LAYER_LIMIT_MIB)?);
             tokio::task::spawn_blocking(parse).await?
@@ -163,7 +167,7 @@ impl Pulls {
     ) -> Result<Arc<Descriptor>, Failure> {
         let repo = access.repo()?;
         let pull = async {
-            let repository = Repository::new(access, &repo, component, self.recheck)?;
+            let repository = Repository::new(access, &self.trust, &repo, component, self.recheck)?;
             // A tag can be pushed again, so even a descriptor that is wrong may mend.
             let pulled = descriptor::pull(&repository, &repo, component, version).await;
             pulled.map(Arc::new).map_err(|failure| match failure {

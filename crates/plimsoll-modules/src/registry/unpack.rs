@@ -12,6 +12,8 @@ use super::{malformed, too_large};
 
 pub(super) const PLAIN: &str = "oci-ref";
 pub(super) const TAR: &str = "oci-dir";
+/// A zstd window is filled before anything comes out. Twice what the largest layer can use.
+const LARGEST_WINDOW: u64 = 32 << 20;
 
 /// Whether a layer of this type is an archive.
 pub(super) fn is_tar(kind: &str) -> Result<bool, Failure> {
@@ -59,14 +61,21 @@ impl Read for Frames<'_> {
         loop {
             if let Some(frame) = &mut self.frame {
                 match frame.read(buffer)? {
-                    0 if !buffer.is_empty() => self.rest = *frame.get_ref(),
+                    0 if !buffer.is_empty() => {
+                        let stated = frame.decoder.get_checksum_from_data();
+                        if stated.is_some() && stated != frame.decoder.get_calculated_checksum() {
+                            return Err(io::Error::other("its checksum is wrong"));
+                        }
+                        self.rest = *frame.get_ref();
+                    }
                     length => return Ok(length),
                 }
             }
             if self.rest.is_empty() {
                 return Ok(0);
             }
-            self.frame = Some(StreamingDecoder::new(self.rest).map_err(io::Error::other)?);
+            let frame = StreamingDecoder::new_with_max_window_size(self.rest, LARGEST_WINDOW);
+            self.frame = Some(frame.map_err(io::Error::other)?);
         }
     }
 }

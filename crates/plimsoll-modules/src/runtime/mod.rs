@@ -6,6 +6,7 @@
 mod apply;
 mod connection;
 mod discovery;
+mod discreet;
 mod health;
 mod id;
 mod remote;
@@ -172,7 +173,10 @@ impl Runtimes {
             let interval =
                 Duration::from_secs(1) / self.pace.k8s_skr_client_qps.map_or(50, u32::from);
             let burst = self.pace.k8s_skr_client_burst.map_or(100, u32::from);
-            client_for(kubeconfig::read(&text.0)?, interval, burst).map_err(|error| cause(&error))
+            let config = kubeconfig::read(&text.0)?;
+            let user = config.auth_info.clone();
+            let client = client_for(config, interval, burst).map_err(|error| cause(&error))?;
+            Ok(discreet::client(client, &user))
         };
         self.share(target, fingerprint(&json!(text)), || {
             client().map_err(|problem: String| {

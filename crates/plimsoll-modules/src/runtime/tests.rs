@@ -2,6 +2,8 @@
 
 use std::net::Ipv4Addr;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::Duration;
 
 use plimsoll_kube::Inputs;
 use serde_json::{Value, json};
@@ -57,4 +59,29 @@ async fn a_watch_on_too_many_objects_is_given_up() {
     .await;
     let failure = crowded.ours(&Id::new("v1", "ConfigMap", "", "")).await.unwrap_err();
     assert!(failure.why().message().contains("more than 5000"), "{failure:?}");
+}
+
+#[tokio::test]
+async fn a_list_that_never_ends_is_given_up() {
+    static PAGES: AtomicUsize = AtomicUsize::new(0);
+    let endless = cluster(|path| {
+        let kind = json!({"name": "configmaps", "kind": "ConfigMap", "namespaced": true});
+        if path == "/api/v1" {
+            return Some(json!({"groupVersion": "v1", "resources": [kind]}));
+        }
+        PAGES.fetch_add(1, Ordering::Relaxed);
+        Some(json!({"metadata": {"resourceVersion": "1", "continue": "more"}, "items": []}))
+    })
+    .await;
+    let two_minutes_pass = async {
+        while PAGES.load(Ordering::Relaxed) < 10 {
+            tokio::task::yield_now().await;
+        }
+        tokio::time::pause();
+        tokio::time::advance(Duration::from_mins(2)).await;
+        tokio::time::resume();
+    };
+    let kind = Id::new("v1", "ConfigMap", "", "");
+    let (listed, ()) = tokio::join!(endless.ours(&kind), two_minutes_pass);
+    assert!(listed.unwrap_err().why().message().contains("did not end within 120s"));
 }

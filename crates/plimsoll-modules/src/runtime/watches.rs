@@ -12,7 +12,7 @@ use plimsoll_core::Failure;
 use plimsoll_kube::{Cache, Inputs, Key, Scope};
 use serde_json::Value;
 use tokio::sync::{Notify, SetOnce};
-use tokio::time::{Instant, sleep_until};
+use tokio::time::{Instant, sleep_until, timeout};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::connection::Connection;
@@ -26,6 +26,8 @@ const PAUSE: Duration = Duration::from_secs(10);
 /// the watch's place for the longer pause.
 pub(super) const MOST_WATCHED: usize = 5000;
 const CROWDED_PAUSE: Duration = Duration::from_mins(10);
+/// For all the pages of the first list, which a cluster could go on sending for ever.
+const LIST_DEADLINE: Duration = Duration::from_mins(2);
 
 /// Which objects of a kind are watched.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -156,6 +158,9 @@ async fn follow(cache: &Cache<DynamicObject>, with_content: bool) -> (String, Du
         }
     };
     tokio::select! {
+        Err(_) = timeout(LIST_DEADLINE, cache.filled()) => {
+            (format!("its list did not end within {LIST_DEADLINE:?}"), CROWDED_PAUSE)
+        }
         problem = cache.watch_until_broken(keep) => (problem, PAUSE),
         () = crowded => (format!("more than {MOST_WATCHED} have our label"), CROWDED_PAUSE),
     }

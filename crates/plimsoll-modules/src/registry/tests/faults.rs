@@ -1,7 +1,6 @@
 //! Faults that only the lab's registry can be made to have, and what pulls cost.
 
 use futures::future::join_all;
-use oci_client::secrets::RegistryAuth;
 use plimsoll_lab::registry::{self as lab, Auth, Fault, PASSWORD};
 
 use super::*;
@@ -17,7 +16,7 @@ async fn stocked(auth: Auth) -> (lab::Registry, Access, Layer) {
 #[tokio::test]
 async fn a_hundred_askers_share_one_pull_and_one_parse() {
     let (registry, access, layer) = stocked(Auth::Token).await;
-    let pulls = Pulls::new(RECHECK);
+    let pulls = pulls();
     let all = join_all((0..100).map(|_| pulls.objects(&access, &layer))).await;
     let later = pulls.objects(&access, &layer).await.unwrap();
     assert!(all.into_iter().all(|objects| Arc::ptr_eq(&objects.unwrap(), &later)));
@@ -28,7 +27,7 @@ async fn a_hundred_askers_share_one_pull_and_one_parse() {
 async fn wrong_bytes_are_refused_once_for_all_and_looked_at_again_later() {
     let (registry, access, layer) = stocked(Auth::Anonymous).await;
     registry.set_fault(Some(Fault::WrongBytes));
-    let pulls = Pulls::new(RECHECK);
+    let pulls = pulls();
     for result in join_all((0..100).map(|_| pulls.objects(&access, &layer))).await {
         assert!(result.as_ref().unwrap_err().why().delay().is_some_and(|it| it <= RECHECK));
         assert_permanent(result, "DigestMismatch", "has another digest");
@@ -49,7 +48,7 @@ async fn skip(time: Duration) {
 #[tokio::test]
 async fn weak_spot_9_outages_and_broken_downloads_are_transient_and_leave_nothing_behind() {
     let (registry, access, layer) = stocked(Auth::Token).await;
-    let pulls = Pulls::new(RECHECK);
+    let pulls = pulls();
     for (fault, words) in [
         (Fault::BrokenDownload, "broke off"),
         (Fault::Status(503), "answered 503"),
@@ -69,7 +68,7 @@ async fn weak_spot_9_outages_and_broken_downloads_are_transient_and_leave_nothin
 #[tokio::test]
 async fn bad_content_is_not_pulled_again() {
     let (registry, access, _) = stocked(Auth::Anonymous).await;
-    let (layer, pulls) = (push(&registry, "oci-ref", b"a: [").await, Pulls::new(RECHECK));
+    let (layer, pulls) = (push(&registry, "oci-ref", b"a: [").await, pulls());
     for _ in 0..2 {
         assert_permanent(pulls.objects(&access, &layer).await, "InvalidLayer", "YAML");
         skip(RECHECK).await;
@@ -98,7 +97,7 @@ fn credentials_go_in_the_clear_only_if_their_secret_says_so() {
         let config = format!(r#"{{"auths": {{"{home}": {{"username": "u", "password": "p"}}}}}}"#);
         let access = Access::from_docker_config(config.as_bytes(), "").unwrap();
         let (plain, auth) = access.to(&Place::parse(repo).unwrap());
-        assert_eq!((plain, auth != RegistryAuth::Anonymous), expected, "{home} and {repo}");
+        assert_eq!((plain, auth.is_some()), expected, "{home} and {repo}");
     }
 }
 

@@ -73,7 +73,7 @@ fn descriptor(text: &str) -> Result<Descriptor, Failure> {
     Descriptor::read(text.as_bytes(), "r.example", "a/b", "1.0.0")
 }
 
-const V3: &str = "\
+pub(super) const V3: &str = "\
 apiVersion: ocm.software/v3alpha1
 kind: ComponentVersion
 metadata: {name: a/b, version: 1.0.0}

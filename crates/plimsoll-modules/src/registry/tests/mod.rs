@@ -1,5 +1,7 @@
 mod faults;
 mod files;
+mod fuzz;
+mod limits;
 mod pulls;
 
 use std::io::Write;
@@ -21,6 +23,10 @@ kind: ConfigMap
 metadata:
   name: second
 ";
+
+fn pulls() -> Pulls {
+    Pulls::new(Trust::System, RECHECK)
+}
 
 fn names(objects: &[Value]) -> Vec<&str> {
     objects.iter().map(|object| object["metadata"]["name"].as_str().unwrap()).collect()
@@ -47,7 +53,7 @@ async fn push(registry: &Publisher, kind: &str, content: &[u8]) -> Layer {
 
 /// A pull by a process that has just started.
 async fn pull(access: &Access, layer: &Layer) -> Result<Arc<[Value]>, Failure> {
-    Pulls::new(RECHECK).objects(access, layer).await
+    pulls().objects(access, layer).await
 }
 
 #[track_caller]

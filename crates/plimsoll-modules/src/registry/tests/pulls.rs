@@ -28,12 +28,12 @@ async fn a_published_component_leads_to_its_objects(registry: &Publisher, access
         component.in_tar = in_tar;
         component.images = vec!["mirror.example/greeter:1".into()];
         let digest = registry.publish(&component).await.unwrap();
-        let found = Pulls::new(RECHECK).descriptor(access, COMPONENT, version).await.unwrap();
+        let found = pulls().descriptor(access, COMPONENT, version).await.unwrap();
         assert_eq!((&found.layer.digest, &found.images), (&digest, &component.images));
         assert_eq!(found.layer.repo, registry.host());
         assert_eq!(names(&pull(access, &found.layer).await.unwrap()), ["first", "second"]);
     }
-    let unknown = Pulls::new(RECHECK).descriptor(access, COMPONENT, "9.9.9").await;
+    let unknown = pulls().descriptor(access, COMPONENT, "9.9.9").await;
     assert_permanent(unknown, "NotInRegistry", "greeter:9.9.9");
 }
 
@@ -60,7 +60,7 @@ async fn bad_layers_are_named(registry: &Publisher, access: &Access) {
 
 async fn the_right_password_is_needed_and_works_at_once(registry: &Publisher) {
     let layer = push(registry, "oci-ref", TWO_OBJECTS.as_bytes()).await;
-    let pulls = Pulls::new(RECHECK);
+    let pulls = pulls();
     let anonymous = pulls.objects(&Access::default(), &layer).await;
     assert_permanent(anonymous, "RegistryAccessDenied", "wants credentials");
     let wrong = pulls.objects(&login(registry, "hunter2"), &layer).await;
