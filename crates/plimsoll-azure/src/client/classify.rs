@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use plimsoll_client::text::{OMITTED, steady};
+use plimsoll_client::text::{OMITTED, steady, without};
 use plimsoll_client::{Reply, refused};
 use plimsoll_core::Failure;
 use serde_json::Value;
@@ -112,8 +112,7 @@ impl Fault {
         for (code, message) in self.codes.iter().zip(&self.messages) {
             // A script's output follows this, and may hold anything that the script was given.
             let message = message.split("[stdout]").next().unwrap_or_default();
-            let hide = |text: String, secret: &&str| text.replace(secret, OMITTED);
-            let message = secrets.iter().filter(|it| !it.is_empty()).fold(message.to_owned(), hide);
+            let [code, message] = [code.as_str(), message].map(|text| without(text, secrets));
             parts.push(
                 format!("{code}: {}", steadied(&message)).trim_end_matches([':', ' ']).to_owned(),
             );

@@ -1,8 +1,11 @@
 //! The calls that one credential makes.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use parking_lot::Mutex;
+use plimsoll_client::text::without;
 use plimsoll_client::{Fingerprint, Holds, Reply, Tokens, in_time, request};
 use plimsoll_core::{Failure, Impact};
 use reqwest::Method;
@@ -23,6 +26,7 @@ use super::{Id, Kind, reason};
 const AZURE: &str = "Azure";
 const IN_FLIGHT_LIMIT: usize = 16;
 const PAGE_LIMIT: usize = 1000;
+const LIST_LIMIT_MIB: usize = 256;
 /// The keys of a request under which everything is secret.
 const SECRET_KEYS: [&str; 3] = ["customData", "adminPassword", "protectedSettings"];
 
@@ -84,20 +88,20 @@ pub(crate) struct Session {
     credentials: Credentials,
     common: Arc<Common>,
     tokens: Tokens<Token>,
-    in_flight: Semaphore,
+    /// By subscription, so that one that hangs holds up no other.
+    in_flight: Mutex<HashMap<String, Arc<Semaphore>>>,
     /// Subscriptions that refused a new token, so that another login would not help.
     distrustful: Holds<String>,
 }
 
 impl Session {
     pub(super) fn new(credentials: Credentials, common: Arc<Common>) -> Self {
-        let (id, in_flight) = (credentials.fingerprint(), Semaphore::new(IN_FLIGHT_LIMIT));
         Self {
-            id,
+            id: credentials.fingerprint(),
             credentials,
             common,
             tokens: Tokens::default(),
-            in_flight,
+            in_flight: Mutex::default(),
             distrustful: Holds::default(),
         }
     }
@@ -180,13 +184,17 @@ impl Session {
         }
         let mut url = self.url(&parent.collection(kind), kind, query)?;
         in_time(AZURE, async move {
-            let mut items = Vec::new();
+            let (mut items, mut bytes) = (Vec::new(), 0);
             for number in 0..PAGE_LIMIT {
                 let reply = self.answer(&Call::get(url, kind.collection)).await?;
                 if number == 0 && is_absent(&reply) {
                     return Ok(items);
                 } else if !reply.status.is_success() {
                     return Err(classify(&reply, &[]));
+                }
+                bytes += reply.body.len();
+                if bytes > LIST_LIMIT_MIB << 20 {
+                    break;
                 }
                 let page: Page<T> =
                     serde_json::from_slice(&reply.body).map_err(|_| undecodable("a list"))?;
@@ -198,7 +206,9 @@ impl Session {
                 url =
                     next.ok_or_else(|| undecodable("a list whose next page is on the same host"))?;
             }
-            Err(undecodable("a list that ends within 1000 pages"))
+            Err(undecodable(&format!(
+                "a list that ends within {PAGE_LIMIT} pages and {LIST_LIMIT_MIB} MiB"
+            )))
         })
         .await
     }
@@ -288,13 +298,13 @@ impl Session {
         if reply.status != 401 {
             return Ok(reply);
         }
-        let failure = classify(&reply, &[token.secret.secret()]).context("a new token was refused");
+        let failure = classify(&reply, &[]).context("a new token was refused");
         self.distrustful.place(call.subscription(), &failure);
         Err(failure)
     }
 
     async fn attempt(&self, call: &Call<'_>, token: &Token) -> Result<Reply, Failure> {
-        let _turn = self.in_flight.acquire().await?;
+        let _turn = self.turns(call.subscription()).acquire_owned().await?;
         let (throttled, bucket) =
             (&self.common.throttled, (call.subscription(), call.method != Method::GET));
         // While reads are held, the effect of a write could not be seen.
@@ -312,7 +322,11 @@ impl Session {
             Guard::Absent => headers.insert(IF_NONE_MATCH, HeaderValue::from_static("*")),
             Guard::Unchanged(etag) => headers.insert(IF_MATCH, HeaderValue::try_from(etag)?),
         };
-        let reply = self.common.transport.exchange(AZURE, call.resource, request).await?;
+        let mut reply = self.common.transport.exchange(AZURE, call.resource, request).await?;
+        if !reply.status.is_success() {
+            let said = String::from_utf8_lossy(&reply.body);
+            reply.body = without(&said, &[token.secret.secret()]).into();
+        }
         if matches!(reply.status.as_u16(), 429 | 503) {
             let failure = classify(
                 &reply,
@@ -323,6 +337,14 @@ impl Session {
             }
         }
         Ok(reply)
+    }
+
+    fn turns(&self, subscription: String) -> Arc<Semaphore> {
+        let mut all = self.in_flight.lock();
+        all.retain(|_, turns| Arc::strong_count(turns) > 1);
+        Arc::clone(
+            all.entry(subscription).or_insert_with(|| Semaphore::new(IN_FLIGHT_LIMIT).into()),
+        )
     }
 
     async fn token(&self) -> Result<Arc<Token>, Failure> {

@@ -238,3 +238,16 @@ async fn a_rehearsal_can_log_in_and_read_but_not_write() {
     }
     assert!(lab.logins() > 0 && !lab.azure.calls().iter().any(|call| call.is_write()));
 }
+
+#[tokio::test]
+async fn a_list_is_given_up_beyond_its_size() {
+    let (server, session, _lab) = Scripted::as_azure().await;
+    let page = json!({"value": [], "nextLink": server.url}).to_string() + &" ".repeat(30 << 20);
+    for _ in 0..10 {
+        server.answer(Canned { status: 200, body: page.clone(), ..Canned::default() });
+    }
+    let subscription = Id::subscription(SUBSCRIPTION);
+    let failure = session.list::<Value>(&subscription, &kind::GROUP, &[]).await.unwrap_err();
+    assert!(failure.why().message().contains("256 MiB"), "{failure:?}");
+    assert_eq!(server.asked.lock().len(), 9);
+}
