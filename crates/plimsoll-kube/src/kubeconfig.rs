@@ -106,6 +106,9 @@ fn authorities(encoded: &str) -> Result<Vec<Vec<u8>>, &'static str> {
 
 #[cfg(test)]
 mod tests {
+    use plimsoll_lab::CertificateAuthority;
+    use plimsoll_lab::fuzz::{Format, Fuzzer, SECRET};
+
     use super::*;
 
     fn kubeconfig(cluster: &str, user: &str) -> String {
@@ -144,6 +147,49 @@ mod tests {
             assert_eq!(config.auth_info.token.unwrap().expose_secret(), "hunter2");
             assert_eq!(config.auth_info.token_file, None);
         }
+    }
+
+    #[tokio::test]
+    async fn fuzz_kubeconfigs() {
+        let ca = BASE64_STANDARD.encode(CertificateAuthority::new().unwrap().pem());
+        let file = |user: &str| {
+            format!(
+                "\
+current-context: a
+contexts:
+- name: a
+  context: {{cluster: a, user: a}}
+clusters:
+- name: a
+  cluster:
+    server: https://127.0.0.1:1
+    tls-server-name: a.example
+    certificate-authority-data: {ca}
+    extensions:
+    - name: a
+      extension: b
+users:
+- name: a
+  user:
+    as: somebody
+    {user}: {SECRET}
+"
+            )
+        };
+        // A client sends nothing until it is asked to.
+        let connect = |file: &[u8]| {
+            let config = read(file)?;
+            let (server, user) = (&config.cluster_url, &config.auth_info);
+            assert!(user.exec.is_none() && user.token_file.is_none() && user.client_key.is_none());
+            assert_eq!(server.scheme_str(), Some("https"));
+            let token = user.token.as_ref().map(ExposeSecret::expose_secret);
+            let (name, roots) = (&config.tls_server_name, config.root_cert.as_ref().map(Vec::len));
+            let meaning = format!("{server} {name:?} {roots:?} {:?} {token:?}", user.username);
+            let client = crate::client_for(config, Default::default(), 1);
+            client.map(|_| meaning).map_err(|error| crate::cause(&error))
+        };
+        let seeds = [file("token"), file("username: a\n    password")];
+        Fuzzer::new(Format::Yaml, seeds).run(400, connect).unwrap();
     }
 
     #[test]

@@ -1,6 +1,8 @@
 use std::fs;
 use std::path::Path;
 
+use plimsoll_lab::fuzz::{Format, Fuzzer, SECRET};
+
 use super::*;
 
 fn certificate() -> String {
@@ -110,4 +112,20 @@ fn upstream_samples_merge_byte_for_byte() {
         Ok(format!("{cloud}\n{proxy}\n{system}"))
     );
     assert!(refusal(None, None, &invalid).contains("no certificate"));
+}
+
+#[test]
+fn fuzz_ca_bundles() {
+    let seed = format!("# {SECRET}\n{}\n{}", certificate(), certificate());
+    let read = |pem: &[u8]| {
+        let repaired = checked("it", &String::from_utf8_lossy(pem))?;
+        assert_eq!(checked("it", &repaired).as_ref(), Ok(&repaired), "a repair is final");
+        // Go finds a certificate only by a marker that starts its line.
+        let lines = || repaired.lines().map(str::trim_end);
+        let count = |marker| lines().filter(|line| *line == marker).count();
+        assert!(count(BEGIN) > 0 && count(BEGIN) == count(END));
+        assert_eq!(count(BEGIN), lines().filter(|line| line.trim() == BEGIN).count());
+        Ok(repaired)
+    };
+    Fuzzer::new(Format::Lines, [seed]).run(1000, read).unwrap();
 }

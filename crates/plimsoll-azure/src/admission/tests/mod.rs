@@ -2,6 +2,7 @@
 
 mod create;
 mod defaults;
+mod fuzz;
 mod update;
 
 use plimsoll_kube::Review;

@@ -8,7 +8,7 @@ use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 
 use super::*;
 
-fn pkcs12(certificate: &ClientCertificate, password: &str) -> Vec<u8> {
+pub(super) fn pkcs12(certificate: &ClientCertificate, password: &str) -> Vec<u8> {
     let key = PrivateKeyDer::from_pem_slice(certificate.key_pem.as_bytes()).unwrap();
     let leaf = CertificateDer::from_pem_slice(certificate.certificate_pem.as_bytes()).unwrap();
     let chain = [p12_keystore::Certificate::from_der(&leaf).unwrap()];

@@ -1,4 +1,5 @@
 mod calls;
+mod fuzz;
 mod logins;
 mod recordings;
 

@@ -1,5 +1,7 @@
 use std::time::Duration;
 
+use plimsoll_lab::fuzz::{Format, Fuzzer};
+
 use super::*;
 use crate::kyma::maintenance::Policy;
 use crate::kyma::timing::spread;
@@ -108,4 +110,25 @@ fn a_release_is_spread_over_a_time_that_grows_with_the_fleet() {
     assert!(delays(5000).all(|delay| delay < longest));
     let first_half = delays(5000).filter(|delay| *delay < longest / 2).count();
     assert!((2300..2700).contains(&first_half), "{first_half}");
+}
+
+#[test]
+fn fuzz_maintenance_policies() {
+    let once = json!({"begin": "2026-02-01T00:00:00Z", "end": "2026-02-02T00:00:00+01:00"});
+    let policy = json!({
+        "rules": [{"match": {"plan": "trial|free", "region": "^eu-"}, "windows": [once]}],
+        "default": weekly("Sat", "23:00:00Z", "02:00:00-03:30"),
+    });
+    let kymas = [json!({}), json!({"kyma-project.io/region": "eu-1"})].map(labelled);
+    let read = |file: &[u8]| {
+        let (policy, now) = (Policy::read(file)?, "2026-01-01T00:00:00Z".parse().unwrap());
+        let openings = kymas.each_ref().map(|kyma| policy.next_opening(kyma, now, LEAST));
+        for (kyma, opening) in kymas.iter().zip(openings) {
+            // Waiting for a window does not move it.
+            let later = opening.filter(|it| *it > now).map(|it| now + it.duration_since(now) / 2);
+            assert!(later.is_none_or(|it| policy.next_opening(kyma, it, LEAST) == opening));
+        }
+        Ok(format!("{openings:?}"))
+    };
+    Fuzzer::new(Format::Json, [format!("{policy:#}")]).run(500, read).unwrap();
 }

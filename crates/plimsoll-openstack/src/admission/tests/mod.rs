@@ -1,6 +1,7 @@
 //! Cases go through the webhooks as the apiserver would send them.
 
 mod create;
+mod fuzz;
 mod update;
 
 use plimsoll_kube::Review;

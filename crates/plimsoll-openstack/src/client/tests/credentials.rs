@@ -1,6 +1,4 @@
 use plimsoll_client::Trust;
-use proptest::prelude::*;
-use proptest::test_runner::RngSeed;
 use secrecy::ExposeSecret;
 use serde_json::{Value, json};
 
@@ -8,8 +6,8 @@ use super::*;
 use crate::client::Service;
 use crate::client::credentials::Endpoint;
 
-const SECRET: &str = "hunter2hunter2";
-const FILE: &str = "\
+pub(super) const SECRET: &str = "hunter2hunter2";
+pub(super) const FILE: &str = "\
 shared: &shared
   auth_url: https://keystone.example:5000/v3
   user_domain_name: Default
@@ -235,35 +233,4 @@ async fn equal_credentials_share_a_session_until_it_is_idle() {
     tokio::time::advance(seconds(60)).await;
     assert!(Arc::downgrade(&in_use).ptr_eq(&get(&file(USER, ""))));
     assert_eq!(first.strong_count(), 0);
-}
-
-proptest! {
-    #![proptest_config(ProptestConfig {
-        cases: 2000,
-        rng_seed: RngSeed::Fixed(5),
-        failure_persistence: None,
-        ..ProptestConfig::default()
-    })]
-
-    #[test]
-    fn damage_never_panics_or_reveals_the_secret(
-        edits in prop::collection::vec(
-            (
-                any::<prop::sample::Index>(),
-                0..12_usize,
-                prop::collection::vec(prop::sample::select(&b" \t\n\r:-#&*!|>'\"[]{},?%<a\0\xff"[..]), 0..4),
-            ),
-            1..5,
-        ),
-    ) {
-        // The secret is put in last, so that it is always whole.
-        let mut bytes = FILE.replace(SECRET, "\x01").into_bytes();
-        for (place, removed, inserted) in edits {
-            let start = place.index(bytes.len());
-            bytes.splice(start..bytes.len().min(start + removed), inserted);
-        }
-        let bytes = bytes.split(|byte| *byte == 1).collect::<Vec<_>>().join(SECRET.as_bytes());
-        let shown = format!("{:?}", parse(bytes));
-        prop_assert!(!shown.contains(SECRET), "{shown}");
-    }
 }

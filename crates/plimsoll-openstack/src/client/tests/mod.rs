@@ -1,6 +1,7 @@
 mod calls;
 mod classify;
 mod credentials;
+mod fuzz;
 mod login_schedule;
 mod real_cloud;
 mod scripted;

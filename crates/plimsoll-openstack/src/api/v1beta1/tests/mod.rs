@@ -1,4 +1,5 @@
 mod examples;
+mod fuzz;
 mod properties;
 
 use serde_json::{Value, json};
