@@ -17,5 +17,6 @@ mod lifecycle;
 mod modules;
 mod monitoring;
 mod program;
+mod robustness;
 mod status;
 mod takeover;

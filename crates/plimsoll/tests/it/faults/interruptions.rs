@@ -57,7 +57,7 @@ async fn skip_backoff(demo: &Demo) {
     }
 }
 
-async fn has_one_of_each(world: &World) -> bool {
+pub(super) async fn has_one_of_each(world: &World) -> bool {
     let mut counts = BTreeMap::new();
     for item in world.cloud.added().await {
         // The cloud makes ports of its own, for the router and the load balancer.

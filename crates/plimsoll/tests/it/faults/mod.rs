@@ -7,6 +7,7 @@ mod deletion;
 mod drift;
 mod endpoint;
 mod interruptions;
+mod kills;
 mod neighbours;
 mod objects;
 mod outages;

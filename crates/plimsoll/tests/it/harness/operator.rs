@@ -1,10 +1,11 @@
 //! One `plimsoll run`, over all its restarts.
 
 use std::fs::{self, File};
-use std::process::{Command, Stdio};
+use std::process::{Command, ExitStatus, Stdio};
 
 use parking_lot::Mutex;
 use plimsoll_lab::{ScratchDir, Tethered, free_port};
+use rustix::process::{Pid, Signal, kill_process};
 
 use super::wait::{PATIENCE, eventually};
 
@@ -33,6 +34,11 @@ impl Operator {
 
     pub(super) fn flags(&self) -> Vec<String> {
         self.flags.lock().clone()
+    }
+
+    /// Another replica with the same flags, not started.
+    pub(crate) fn twin(&self) -> Self {
+        Self::of(self.controllers, self.flags())
     }
 
     /// Takes effect at the next start.
@@ -79,6 +85,24 @@ impl Operator {
         process.terminate().unwrap();
         let status = process.exited(PATIENCE).await.unwrap();
         assert!(status.success(), "the operator ended with {status}");
+    }
+
+    pub(crate) fn signal(&self, signal: Signal) {
+        kill_process(Pid::from_child(self.process.lock().as_ref().unwrap()), signal).unwrap();
+    }
+
+    /// Waits for it to end by itself.
+    pub(crate) async fn exited(&self) -> ExitStatus {
+        let mut process = self.process.lock().take().expect("the operator is not running");
+        process.exited(PATIENCE).await.unwrap()
+    }
+
+    /// The most resident memory that it has had. Only Linux says.
+    pub(crate) fn peak_mib(&self) -> u64 {
+        let id = self.process.lock().as_ref().unwrap().id();
+        let status = fs::read_to_string(format!("/proc/{id}/status")).unwrap();
+        let line = status.lines().find(|line| line.starts_with("VmHWM:")).expect("it has ended");
+        line.split_whitespace().nth(1).unwrap().parse::<u64>().unwrap() >> 10
     }
 
     pub(crate) async fn restart(&self) {

@@ -8,11 +8,12 @@ use futures::StreamExt;
 use kube::api::{DynamicObject, WatchEvent, WatchParams};
 use kube::{Api, Client, ResourceExt};
 use parking_lot::Mutex;
+use plimsoll_lab::reveals;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::object::{Kind, Version};
 use super::plane::BACKGROUND;
-use super::wait::eventually;
+use super::wait::{POLL, eventually};
 
 /// Is shown each version of one object in turn, and returns the rules that it breaks.
 pub(crate) type Judge = Box<dyn FnMut(&Version) -> Vec<String> + Send>;
@@ -36,6 +37,7 @@ struct Record {
     followed: Vec<Kind>,
     secrets: BTreeSet<String>,
     violations: Vec<String>,
+    allows_gaps: bool,
 }
 
 pub(crate) struct Witness {
@@ -64,12 +66,24 @@ impl Witness {
         let mut from = list.await.unwrap().unwrap().metadata.resource_version.unwrap();
         AbortOnDropHandle::new(BACKGROUND.spawn(async move {
             let error = loop {
-                if let Err(error) = self.watch(kind, &api, &mut from).await {
-                    break error;
+                match self.watch(kind, &api, &mut from).await {
+                    Err(_) if self.record.lock().allows_gaps => {}
+                    Err(error) => break error,
+                    Ok(()) => continue,
+                }
+                tokio::time::sleep(POLL * 5).await;
+                if let Ok(list) = api.list(&Default::default()).await {
+                    list.iter().for_each(|object| drop(self.see(kind, object, false)));
+                    from = list.metadata.resource_version.unwrap();
                 }
             };
             self.record.lock().violations.push(format!("lost sight of {kind:?}s: {error}"));
         }))
+    }
+
+    /// From now on a broken watch starts again from a list, as it must after an apiserver's restart.
+    pub(crate) fn allow_gaps(&self) {
+        self.record.lock().allows_gaps = true;
     }
 
     async fn watch(
@@ -156,7 +170,7 @@ impl Witness {
         let statuses = versions.map(|version| ("a status", version["status"].to_string()));
         let events = events.iter().map(|event| ("an event", event.to_string()));
         for (place, text) in statuses.chain(events).chain([("the log", log.to_owned())]) {
-            let leaked = record.secrets.iter().any(|secret| text.contains(secret));
+            let leaked = record.secrets.iter().any(|secret| reveals(&text, secret));
             assert!(!leaked, "a secret is in {place}");
         }
     }
