@@ -38,9 +38,9 @@ fn fuzz_clouds_yaml() {
         assert!(url.username().is_empty() && url.query().is_none() && url.fragment().is_none());
         if let Some(text) = str::from_utf8(file).ok().filter(|it| !it.contains('\r')) {
             let from_windows = parse(text.replace('\n', "\r\n").as_bytes());
-            assert_eq!(from_windows.unwrap().fingerprint(), credentials.fingerprint());
+            assert!(from_windows.unwrap().fingerprint() == credentials.fingerprint());
         }
-        Ok(format!("{credentials:?} {:?}", credentials.fingerprint()))
+        Ok(format!("{credentials:?} {:?}", credentials.fingerprint().as_ref()))
     };
     let seeds = [credentials::FILE, WITH_REGIONS].map(|it| it.replace(credentials::SECRET, SECRET));
     Fuzzer::new(Format::Yaml, seeds).run(2000, read).unwrap();
@@ -54,7 +54,7 @@ fn fuzz_trusted_certificates() {
             let text = String::from_utf8_lossy(pem);
             let begun = text.lines().filter(|line| *line == "-----BEGIN CERTIFICATE-----").count();
             assert!(certificates.len() >= begun, "a certificate was dropped in silence");
-            Ok(format!("{:?}", Trust::Only(certificates).fingerprint()))
+            Ok(certificates.len().to_string())
         }
         other => {
             assert!(other == Trust::System && !pem.iter().any(u8::is_ascii_alphanumeric));
