@@ -16,6 +16,7 @@ use crate::{Fingerprint, invalid};
 
 /// The most that a Secret can hold, and four times the public web's roots.
 const SIZE_LIMIT: usize = 1 << 20;
+const BEGIN: &str = "-----BEGIN CERTIFICATE-----";
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Trust {
@@ -44,10 +45,12 @@ impl Trust {
                 })
             })
             .collect::<Result<Arc<[_]>, _>>()?;
+        // The parser starts afresh at a BEGIN line, even if the last one had no END.
+        if pem.lines().filter(|line| *line == BEGIN).count() > certificates.len() {
+            return Err(invalid(format!("a certificate in {source} is cut short")));
+        }
         if certificates.is_empty() {
-            return Err(invalid(format!(
-                "{source} has no PEM certificate (-----BEGIN CERTIFICATE-----)"
-            )));
+            return Err(invalid(format!("{source} has no PEM certificate ({BEGIN})")));
         }
         Ok(Self::Only(certificates))
     }

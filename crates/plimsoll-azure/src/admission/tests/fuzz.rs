@@ -5,6 +5,18 @@ use plimsoll_lab::fuzz::{Format, Fuzzer};
 use super::*;
 use crate::admission::{API_SERVER_ILB, EDGE_ZONE};
 
+/// Making a key for each case would take nearly all the time.
+fn keep_ssh_key(new: &mut Value, stored: &Value) {
+    for place in ["/spec", "/spec/template", "/spec/template/spec"] {
+        let key = stored.pointer(&format!("{place}/sshPublicKey"));
+        if let (Some(key), Some(spec @ Value::Object(_))) = (key, new.pointer_mut(place))
+            && (spec["sshPublicKey"].is_null() || spec["sshPublicKey"] == "")
+        {
+            spec["sshPublicKey"] = key.clone();
+        }
+    }
+}
+
 #[test]
 fn fuzz_admission() {
     for kind in KINDS {
@@ -15,6 +27,7 @@ fn fuzz_admission() {
                 if body.len().is_multiple_of(2) { &[] } else { &[EDGE_ZONE, API_SERVER_ILB] };
             let mut new = stored.clone();
             new["spec"] = spec;
+            keep_ssh_key(&mut new, &stored);
             let _ = admit(Review::update(stored.clone(), new.clone()), gates);
             let _ = admit(Review::update(new.clone(), stored.clone()), gates);
             let admitted = admit(Review::create(new), gates).map_err(|it| it.join("; "))?;

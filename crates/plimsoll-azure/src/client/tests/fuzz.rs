@@ -9,6 +9,10 @@ use super::*;
 use crate::client::certificate::Certificate;
 use crate::client::operation::Operation;
 
+fn pem(certificate: &ClientCertificate) -> Vec<u8> {
+    format!("{}{}", certificate.certificate_pem, certificate.key_pem).into()
+}
+
 fn fuzz_certificates(format: Format, file: impl Fn(&ClientCertificate) -> Vec<u8>) {
     let certificate = ClientCertificate::new().unwrap();
     let read = |file: &[u8]| match Certificate::parse(file) {
@@ -23,12 +27,13 @@ fn fuzz_certificates(format: Format, file: impl Fn(&ClientCertificate) -> Vec<u8
             Err(message.into())
         }
     };
-    Fuzzer::new(format, [file(&certificate)]).run(300, read).unwrap();
+    // PKCS#12 has a checksum, so only PEM outlives any damage.
+    Fuzzer::new(format, [file(&certificate), pem(&certificate)]).run(300, read).unwrap();
 }
 
 #[test]
 fn fuzz_certificates_in_pem() {
-    fuzz_certificates(Format::Lines, |it| format!("{}{}", it.certificate_pem, it.key_pem).into());
+    fuzz_certificates(Format::Lines, pem);
 }
 
 #[test]

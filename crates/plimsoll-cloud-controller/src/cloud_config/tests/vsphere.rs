@@ -22,6 +22,12 @@ fn legacy_ini_becomes_typed_yaml() {
 }
 
 #[test]
+fn a_legacy_key_with_other_dashes_is_typed_all_the_same() {
+    let read = data("[Global]\npass-word=a\ninsecureflag=1\n", &openshift(Platform::VSphere));
+    assert_eq!(read, json!({"global": {"password": "a", "insecureFlag": true}}));
+}
+
+#[test]
 fn text_that_looks_like_something_else_stays_text() {
     let facts = openshift(Platform::VSphere);
     for text in ["0123", "1e3", "1.10", "no", "true", "0x1F", "12:30", ".inf", "2001-01-01"] {

@@ -3,7 +3,7 @@
 use plimsoll_core::Failure;
 use serde_json::Value;
 
-use super::schema::Kind;
+use super::schema::{Kind, usual_spelling};
 use super::{Settings, set};
 use crate::cloud_config::ini::{Entry, Ini, Section};
 use crate::cloud_config::invalid_at;
@@ -37,7 +37,7 @@ pub(super) fn read(source: &str) -> Result<Settings, Failure> {
 
 fn settings(section: &Section) -> Result<Settings, Failure> {
     let setting = |entry: &Entry| {
-        let key = camel_case(&entry.key);
+        let key = usual_spelling(&camel_case(&entry.key)).to_owned();
         value(entry, &key).map(|value| (key, value))
     };
     section.entries.iter().map(setting).collect()

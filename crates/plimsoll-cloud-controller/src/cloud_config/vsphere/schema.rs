@@ -56,6 +56,11 @@ impl Kind {
     }
 }
 
+/// The usual spelling of a setting that is given in any letter case.
+pub(super) fn usual_spelling(key: &str) -> &str {
+    find(SETTINGS, key).map_or(key, |(name, _)| name)
+}
+
 /// The section of this name in any letter case, with its usual spelling.
 pub(super) fn section(name: &str) -> Option<(&'static str, Shape)> {
     find(SECTIONS, name)

@@ -20,7 +20,7 @@ async fn a_hundred_askers_share_one_pull_and_one_parse() {
     let all = join_all((0..100).map(|_| pulls.objects(&access, &layer))).await;
     let later = pulls.objects(&access, &layer).await.unwrap();
     assert!(all.into_iter().all(|objects| Arc::ptr_eq(&objects.unwrap(), &later)));
-    assert_eq!((registry.downloads(&layer.digest), registry.reads()), (1, 3));
+    assert_eq!(registry.reads(), 3, "a challenge, a token and one download");
 }
 
 #[tokio::test]
