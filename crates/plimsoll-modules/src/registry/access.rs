@@ -77,9 +77,8 @@ impl Access {
     }
 
     pub(super) fn from_docker_config(config: &[u8], subpath: &str) -> Result<Self, Failure> {
-        // The parser's own words may quote a password.
         let config: DockerConfig = serde_json::from_str(&encoding_rs::UTF_8.decode(config).0)
-            .map_err(|it| invalid(format!(".dockerconfigjson is invalid at line {}", it.line())))?;
+            .map_err(|error| unreadable(&error))?;
         let entries: Vec<_> = config.auths.into_iter().collect();
         let [(registry, entry)] = entries.as_slice() else {
             return Err(invalid(format!("it names {} registries instead of one", entries.len())));
@@ -128,6 +127,16 @@ impl Access {
         (&self.home, login).hash(&mut hasher);
         hasher.finish()
     }
+}
+
+fn unreadable(error: &serde_json::Error) -> Failure {
+    // The parser's words about syntax quote nothing; its others may quote a password.
+    let words = error.to_string();
+    let problem = match words.split_once(" at line ") {
+        Some((words, _)) if !error.is_data() => format!("it is not JSON ({words})"),
+        _ => "`auths` must map a registry to a `username` and `password`, or an `auth`".into(),
+    };
+    invalid(format!(".dockerconfigjson is invalid at line {}: {problem}", error.line()))
 }
 
 pub(super) fn invalid(problem: impl AsRef<str>) -> Failure {

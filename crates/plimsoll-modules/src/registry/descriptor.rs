@@ -91,9 +91,9 @@ impl Descriptor {
             digest: text(digest).into(),
             kind: if in_tar { unpack::TAR } else { unpack::PLAIN }.into(),
         };
-        let images = (resources.iter().map(|resource| &resource["access"]))
-            .filter(|access| access["type"] == "ociArtifact")
-            .map(|access| text(&access["imageReference"]).to_owned())
+        // The access type of an image has several spellings, and all have this field.
+        let images = (resources.iter())
+            .map(|resource| text(&resource["access"]["imageReference"]).to_owned())
             .filter(|image| !image.is_empty());
         Ok(Self { layer, images: images.collect() })
     }

@@ -109,6 +109,7 @@ fn a_docker_config_names_one_registry_and_is_never_quoted() {
     for (config, words) in [
         (r#"{"auths": {"a": {}, "b": {}}}"#, "names 2 registries"),
         (r#"{"auths": {"a": "hunter2"}}"#, "invalid at line 1"),
+        (r#"{"auths": {"a": {"password": "hunter2",}}}"#, "not JSON (trailing comma)"),
         (r#"{"auths": {"a": {"auth": "hunter2"}}}"#, "not USER:PASSWORD"),
         (r#"{"auths": {"u:hunter2@a": {}}}"#, "HOST[:PORT]"),
     ] {

@@ -89,6 +89,9 @@ fn a_v3alpha1_descriptor_gives_its_layer_and_images() {
     let Descriptor { layer, images } = descriptor(V3).unwrap();
     assert_eq!((layer.digest.as_str(), layer.kind.as_str()), ("sha256:1", "oci-ref"));
     assert_eq!(images, ["r.example/b:1"]);
+    for spelling in ["ociArtifact/v1", "ociRegistry", "OCIImage"] {
+        assert_eq!(descriptor(&V3.replace("ociArtifact", spelling)).unwrap().images, images);
+    }
     for (from, to, words) in [
         ("version: 1.0.0", "version: 0.9.0", "is that of a/b:0.9.0"),
         ("raw-manifest", "other", "has no resource raw-manifest"),
