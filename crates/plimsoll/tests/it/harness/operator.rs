@@ -5,7 +5,6 @@ use std::process::{Command, ExitStatus, Stdio};
 
 use parking_lot::Mutex;
 use plimsoll_lab::{ScratchDir, Tethered, free_port};
-use rustix::process::{Pid, Signal, kill_process};
 
 use super::wait::{PATIENCE, eventually};
 
@@ -87,8 +86,9 @@ impl Operator {
         assert!(status.success(), "the operator ended with {status}");
     }
 
-    pub(crate) fn signal(&self, signal: Signal) {
-        kill_process(Pid::from_child(self.process.lock().as_ref().unwrap()), signal).unwrap();
+    /// The running process's.
+    pub(crate) fn process_id(&self) -> u32 {
+        self.process.lock().as_ref().expect("the operator is not running").id()
     }
 
     /// Waits for it to end by itself.
@@ -99,7 +99,7 @@ impl Operator {
 
     /// The most resident memory that it has had. Only Linux says.
     pub(crate) fn peak_mib(&self) -> u64 {
-        let id = self.process.lock().as_ref().unwrap().id();
+        let id = self.process_id();
         let status = fs::read_to_string(format!("/proc/{id}/status")).unwrap();
         let line = status.lines().find(|line| line.starts_with("VmHWM:")).expect("it has ended");
         line.split_whitespace().nth(1).unwrap().parse::<u64>().unwrap() >> 10

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 
 use plimsoll_lab::openstack::Service::Network;
 use plimsoll_lab::openstack::{Call, Effect, Fault};
-use rustix::process::Signal;
+use rustix::process::{Pid, Signal, kill_process};
 use serde_json::json;
 use tokio::time::sleep;
 
@@ -36,6 +36,11 @@ impl Replica {
         operator.start().await;
         eventually(awaited, async || operator.log().contains(awaited)).await;
         Self { operator, account, line }
+    }
+
+    fn signal(&self, signal: Signal) {
+        let process = Pid::from_raw(self.operator.process_id().cast_signed());
+        kill_process(process.unwrap(), signal).unwrap();
     }
 
     async fn assert_gives_up(&self) {
@@ -127,12 +132,12 @@ async fn a_leader_that_reaches_only_the_cloud_stops_before_the_standby_starts() 
 #[tokio::test]
 async fn a_leader_that_is_frozen_past_its_lease_writes_nothing_when_it_wakes() {
     let pair = Pair::start().await;
-    pair.leader.operator.signal(Signal::STOP);
+    pair.leader.signal(Signal::STOP);
     // Keeps the rules missing, for the leader to find.
     let refusal = Fault::new(Network, "POST", RULES, Effect::Status(409));
     let refusal = pair.world.simulator().inject(refusal);
     pair.delete_rules_until_the_standby_writes().await;
-    pair.leader.operator.signal(Signal::CONT);
+    pair.leader.signal(Signal::CONT);
     pair.leader.assert_gives_up().await;
     refusal.clear();
     pair.assert_one_writer_at_a_time().await;
