@@ -86,9 +86,10 @@ fn dress(code: &str) -> &'static str {
     }
 }
 
-/// The words and their colours, without the times, which differ from run to run.
+/// The words and their colours, without the times and the dim remarks, which differ from run to run.
 fn essence(svg: &str) -> Vec<String> {
-    let runs = svg.lines().filter_map(|it| it.split_once("textLength=\"")?.1.split_once('"'));
+    let lines = svg.lines().filter(|line| !line.contains(dress("2")));
+    let runs = lines.filter_map(|it| it.split_once("textLength=\"")?.1.split_once('"'));
     let is_lasting = |word: &&str| !word.starts_with(|c: char| c.is_ascii_digit());
     runs.map(|(_, run)| Vec::from_iter(run.split(' ').filter(is_lasting)).join(" ")).collect()
 }
