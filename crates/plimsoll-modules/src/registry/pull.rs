@@ -181,7 +181,7 @@ impl Repository {
 
     fn cut_off(&self, error: reqwest::Error) -> Failure {
         let message = format!("the download from {} broke off: {}", self.host, innermost(error));
-        Failure::transient("DownloadInterrupted", message)
+        Failure::transient("RegistryUnavailable", message)
     }
 
     fn unavailable(&self, cause: &str) -> Failure {

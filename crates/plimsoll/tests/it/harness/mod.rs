@@ -15,6 +15,7 @@
 //!
 //! The names that this module exports are OpenStack's; `azure::harness` has the same for Azure.
 
+pub(crate) mod catalogue;
 mod cloud;
 mod dialect;
 pub(crate) mod namespace;

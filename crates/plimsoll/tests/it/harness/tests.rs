@@ -26,6 +26,17 @@ async fn an_untrue_status_fails_the_test() {
 }
 
 #[tokio::test]
+#[should_panic(expected = "the reference, which lacks \"Unheard\"")]
+async fn a_reason_that_the_reference_lacks_fails_the_test() {
+    let retrying = json!({
+        "type": "Retrying", "status": "True", "reason": "Unheard", "message": "a: b",
+        "lastTransitionTime": "2026-01-01T00:00:00Z", "observedGeneration": 1,
+    });
+    end_with_status(World::builder().without_operator().await, json!({"conditions": [retrying]}))
+        .await;
+}
+
+#[tokio::test]
 #[should_panic(expected = "a secret is in a status")]
 async fn a_password_in_a_status_fails_the_test() {
     let world = World::builder().without_operator().await;

@@ -11,6 +11,7 @@ use parking_lot::Mutex;
 use plimsoll_lab::reveals;
 use tokio_util::task::AbortOnDropHandle;
 
+use super::catalogue;
 use super::object::{Kind, Version};
 use super::plane::BACKGROUND;
 use super::wait::{POLL, eventually};
@@ -114,7 +115,8 @@ impl Witness {
             lives.len() - 1
         });
         let (life, version) = (&mut lives[index], Version::of(object));
-        for violation in (life.judge)(&version) {
+        let unlisted = catalogue::unlisted(life.versions.last(), &version);
+        for violation in (life.judge)(&version).into_iter().chain(unlisted) {
             let before = life.versions.last().map(outline).unwrap_or_default();
             let (name, after) = (&life.name, outline(&version));
             violations.push(format!("{kind:?} {name} broke {violation}\nfrom{before}\nto{after}"));

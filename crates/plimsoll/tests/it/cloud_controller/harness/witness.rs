@@ -16,7 +16,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::objects::Objects;
 use super::{NAME, release};
-use crate::harness::{BACKGROUND, Version, eventually};
+use crate::harness::{BACKGROUND, Version, catalogue, eventually};
 
 const SECTIONS: [&str; 2] = ["CloudConfigController", "TrustedCABundleControllerController"];
 const SUMMARIES: [&str; 5] = ["Available", "Progressing", "Degraded", "Retrying", "Upgradeable"];
@@ -145,6 +145,7 @@ impl Record {
             let mut problems: Vec<_> =
                 self.checker.check(sighting).iter().map(ToString::to_string).collect();
             problems.extend(dialect_problems(old, &new).map(String::from));
+            problems.extend(catalogue::unlisted(old, &new));
             for problem in problems {
                 let before = old.map(outline).unwrap_or_default();
                 self.violations.push(format!("{problem}\nfrom {before}to {}", outline(&new)));
