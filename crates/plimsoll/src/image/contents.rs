@@ -65,8 +65,12 @@ fn roots(given: Option<&Path>) -> Result<Vec<u8>> {
             text.contains("-----BEGIN CERTIFICATE-----"),
             "it is not PEM certificates in UTF-8"
         );
-        let lines = text.trim_start_matches('\u{feff}').lines();
-        Ok(lines.flat_map(|line| [line.trim(), "\n"]).collect::<String>().into_bytes())
+        let lines = text.trim_start_matches('\u{feff}').split(['\r', '\n']).map(str::trim);
+        Ok(lines
+            .filter(|it| !it.is_empty())
+            .flat_map(|it| [it, "\n"])
+            .collect::<String>()
+            .into_bytes())
     };
     read().map_err(|why: anyhow::Error| {
         let path = path.display();
@@ -129,5 +133,13 @@ mod tests {
         assert!(
             listed("\tlibm.so.6 => not found\n").unwrap_err().to_string().contains("libm.so.6")
         );
+    }
+
+    #[test]
+    fn roots_read_the_same_however_they_were_saved() {
+        let clean = "-----BEGIN CERTIFICATE-----\nAAAA\n-----END CERTIFICATE-----\n";
+        let file = tempfile::NamedTempFile::new().unwrap();
+        fs::write(&file, format!("\u{feff}{}", clean.replace('\n', " \r\r\n").trim_end())).unwrap();
+        assert_eq!(roots(Some(file.path())).unwrap(), clean.as_bytes());
     }
 }

@@ -58,6 +58,40 @@ async fn replicas_take_over_rotate_repair_and_hand_back() {
     assert!(replicas.iter().all(|it| !it.read("err").contains("PRIVATE KEY")));
 }
 
+#[tokio::test]
+async fn one_process_shows_each_provider_and_each_scraper_its_own_certificate() {
+    let Some(site) = Site::start().await else { return };
+    let mut objects = documents(&printed("--controllers=openstack,azure").await);
+    for subject in objects.iter_mut().filter_map(|it| it.pointer_mut("/subjects/0")) {
+        (subject["namespace"], subject["name"]) = (json!("capo-system"), json!("capo-manager"));
+    }
+    site.kubectl("apply --server-side -f -", &joined(&objects)).await;
+
+    let kubeconfig = site.plane.service_account_kubeconfig("capo-system", "capo-manager").await;
+    let [webhooks, metrics] = [free_port().unwrap(), free_port().unwrap()];
+    let mut run = plimsoll(&format!(
+        "run --controllers=openstack,azure --manage-webhook-certificate --health-addr=0 \
+         --webhook-host=127.0.0.1 --webhook-port={webhooks} \
+         --diagnostics-address=127.0.0.1:{metrics} --metrics-cert-dir"
+    ));
+    let mounted = site.home.path().join("metrics");
+    let manager = Running::start(run.arg(&mounted).env("KUBECONFIG", kubeconfig.unwrap()));
+    manager.until("err", " ready version=").await;
+
+    for prefix in ["capo", "capz"] {
+        let secret = site.get(&format!("-n {prefix}-system secret {prefix}-webhook-certificates"));
+        let authority = BASE64_STANDARD.decode(secret.await["data"]["ca.crt"].as_str().unwrap());
+        let host = format!("{prefix}-webhook-service.{prefix}-system.svc");
+        handshake(&host, webhooks, &authority.unwrap()).await.unwrap();
+    }
+    let authority = CertificateAuthority::new().unwrap();
+    let is_shown =
+        async || handshake("localhost", metrics, authority.pem().as_bytes()).await.is_ok();
+    assert!(!is_shown().await);
+    authority.write_serving_certificate(&mounted).unwrap();
+    eventually("the mounted certificate", is_shown).await;
+}
+
 /// No Service leads to a process here. So it names loopback instead, and validation goes to one
 /// replica and conversion to the other.
 fn routed(mut objects: Vec<Value>, ports: [u16; 2]) -> Vec<Value> {
@@ -111,11 +145,11 @@ async fn bundle(site: &Site) -> Vec<u8> {
 
 /// The certificate on a new connection, if `bundle` vouches for it. The apiserver's own
 /// connections last, and so would hide a wrong one.
-async fn handshake(port: u16, bundle: &[u8]) -> reqwest::Result<Vec<u8>> {
+async fn handshake(host: &str, port: u16, bundle: &[u8]) -> reqwest::Result<Vec<u8>> {
     let http = reqwest::Client::builder().no_proxy().tls_info(true).timeout(secs(60));
     let http = http.tls_certs_only(Certificate::from_pem_bundle(bundle)?);
-    let http = http.resolve(HOST, (Ipv4Addr::LOCALHOST, port).into()).build()?;
-    let reply = http.get(format!("https://{HOST}:{port}/")).send().await?;
+    let http = http.resolve(host, (Ipv4Addr::LOCALHOST, port).into()).build()?;
+    let reply = http.get(format!("https://{host}:{port}/")).send().await?;
     Ok(reply.extensions().get::<TlsInfo>().unwrap().peer_certificate().unwrap().to_vec())
 }
 
@@ -128,7 +162,7 @@ async fn no_request_fails_over_two_renewals(site: &Site, ports: [u16; 2]) {
         sleep(Duration::from_millis(250)).await;
         site.admit(&old_cluster()).await.unwrap();
         for (port, seen) in ports.into_iter().zip(&mut seen) {
-            seen.insert(handshake(port, &slightly_stale).await.unwrap());
+            seen.insert(handshake(HOST, port, &slightly_stale).await.unwrap());
         }
     }
 }
@@ -166,8 +200,8 @@ async fn damage_is_repaired(site: &Site, ports: [u16; 2]) {
     site.kubectl("-n capo-system delete secret capo-webhook-certificates --wait=false", "").await;
     for port in ports {
         eventually("a certificate that owes nothing to the old ones", async || {
-            handshake(port, &bundle(site).await).await.is_ok()
-                && handshake(port, &before).await.is_err()
+            handshake(HOST, port, &bundle(site).await).await.is_ok()
+                && handshake(HOST, port, &before).await.is_err()
         })
         .await;
     }
