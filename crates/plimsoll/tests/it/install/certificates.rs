@@ -79,8 +79,9 @@ async fn one_process_shows_each_provider_and_each_scraper_its_own_certificate() 
     manager.until("err", " ready version=").await;
 
     for prefix in ["capo", "capz"] {
-        let secret = site.get(&format!("-n {prefix}-system secret {prefix}-webhook-certificates"));
-        let authority = BASE64_STANDARD.decode(secret.await["data"]["ca.crt"].as_str().unwrap());
+        let line = format!("-n {prefix}-system secret {prefix}-webhook-certificates");
+        let secret = site.get(&line).await;
+        let authority = BASE64_STANDARD.decode(secret["data"]["ca.crt"].as_str().unwrap());
         let host = format!("{prefix}-webhook-service.{prefix}-system.svc");
         handshake(&host, webhooks, &authority.unwrap()).await.unwrap();
     }
