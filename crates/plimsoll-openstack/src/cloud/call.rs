@@ -234,9 +234,15 @@ impl Call {
         };
         let reply = send.await.map(Option::unwrap_or_default);
         self.effects.iter().for_each(|effect| effect(&reader.inventory, reply.as_ref().ok()));
-        if let (Verb::Create, Ok(Value::Object(envelope))) = (self.verb, &reply) {
-            let ids = envelope.values().filter_map(|item| item["id"].as_str());
-            reader.created.lock().extend(ids.map(String::from));
+        match (self.verb, &reply, self.path.last()) {
+            (Verb::Create, Ok(Value::Object(envelope)), _) => {
+                for id in envelope.values().filter_map(|item| item["id"].as_str()) {
+                    reader.created.lock().insert(id.into());
+                    reader.inventory.unlisted.add(&self.path, id);
+                }
+            }
+            (Verb::Delete, Ok(_), Some(id)) => reader.inventory.unlisted.forget(id),
+            _ => {}
         }
         reply
             .map(drop)

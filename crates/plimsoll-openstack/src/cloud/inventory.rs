@@ -13,6 +13,7 @@ use tokio::time::Instant;
 use super::item::{Item, Scope};
 use super::rehearsal::Rehearsal;
 use super::shelf::Shelf;
+use super::unlisted::Unlisted;
 use crate::client::{Project, Service, Session};
 
 /// How long an unanswered create is remembered after its wait has ended.
@@ -42,6 +43,7 @@ pub(crate) struct Inventory {
     pub(super) lacking: Mutex<HashSet<String>>,
     /// By an object's UID: until when a create of its that got no answer is waited for.
     overdue: Mutex<HashMap<String, Instant>>,
+    pub(super) unlisted: Unlisted,
     /// Stays empty unless a plan is being made.
     pub(super) rehearsal: Rehearsal,
 }

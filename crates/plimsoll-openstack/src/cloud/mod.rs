@@ -12,6 +12,7 @@ mod reader;
 mod rehearsal;
 mod retag;
 mod shelf;
+mod unlisted;
 
 use std::time::Duration;
 

@@ -220,7 +220,8 @@ impl Reader {
         match scope {
             _ if self.recorder.is_some() => rehearsal::read(self, scope).boxed().await,
             Scope::Id(id) => Ok(self.get(id).await?.into_iter().collect()),
-            _ => self.list::<T, T>(scope).await,
+            Scope::Query(_) => self.list::<T, T>(scope).await,
+            _ => self.list_with_news(scope).await,
         }
     }
 

@@ -11,6 +11,11 @@ fn replay(case: &str) {
 }
 
 #[test]
+fn a_list_that_lacks_what_was_just_made_brings_no_second() {
+    replay("openstack create stale-list cloud POST volumes/demo-0-root #1");
+}
+
+#[test]
 fn a_conflict_is_no_proof_that_an_object_has_been_deleted() {
     replay("openstack delete answer-409 kube DELETE openstackservers/demo-0 #1");
 }
