@@ -10,6 +10,7 @@ mod case;
 mod conduct;
 mod lag;
 mod options;
+mod plants;
 mod regressions;
 mod report;
 mod run;

@@ -56,7 +56,11 @@ impl Options {
     pub(super) fn from_environment() -> Self {
         let arguments = std::env::var(ARGUMENTS).unwrap_or_default();
         let arguments = arguments.lines().filter(|line| !line.is_empty());
-        Self::parse_from(["lab/campaign/run"].into_iter().chain(arguments))
+        let mut options = Self::parse_from(["lab/campaign/run"].into_iter().chain(arguments));
+        // Cargo has changed the folder since the command was typed.
+        let typed_in = PathBuf::from(std::env::var_os("PWD").unwrap_or_default());
+        options.resume = options.resume.map(|file| typed_in.join(file));
+        options
     }
 
     /// A shard goes by a case's text, so that it is the same whatever else a baseline shows.
