@@ -161,7 +161,7 @@ async fn to_the_webhooks() {
     let convert = "convert-infrastructure-cluster-x-k8s-io-openstackcluster";
 
     assert_eq!(post(validate, "[".repeat(1 << 20).into()).await, Some(422));
-    let deep = format!(r#"{{"request": {{"uid": "a", "object": {}"#, "[".repeat(1 << 20));
+    let deep = format!(r#"{{"request": {{"uid": "a", "object": {{"spec": {}"#, "[".repeat(1 << 20));
     assert_eq!(post(validate, deep.into()).await, Some(400));
     // The rest are cut off while they are being sent, so the answer may not be heard.
     let is_refusal = |answer: Option<u16>| matches!(answer, None | Some(408 | 413));
