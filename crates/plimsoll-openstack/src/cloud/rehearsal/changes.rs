@@ -25,7 +25,11 @@ impl Imagined {
         let change = match (call.verb, &call.path[..]) {
             (Verb::Create, _) if body.get(RULES).is_some() => {
                 let rules = items(&body[RULES]).iter();
-                return rules.map(|rule| self.creation(call, rule.clone(), project)).collect();
+                let mut all: Vec<_> =
+                    rules.map(|rule| self.creation(call, rule.clone(), project)).collect();
+                // One call makes them all.
+                all.iter_mut().skip(1).for_each(|change| change.call.clear());
+                return all;
             }
             (Verb::Create, [.., pool, _]) if kind == "member" => {
                 let mut member = request.clone();
@@ -56,7 +60,7 @@ impl Imagined {
         let shown = || SHOWN.into_iter().filter(|key| !request[key].is_null());
         let former = self.predecessor(kind, &name).map(as_requested);
         if former.is_some() {
-            change.why = Some("the spec changed in what cannot be changed in place".into());
+            change.why = Some("the spec has changed in a way that needs a new one".into());
         }
         change.fields = self.differences(shown(), &former.unwrap_or_default(), &request);
         // Later writes then find a floating IP under the same name.
