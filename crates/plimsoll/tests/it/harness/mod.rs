@@ -18,6 +18,7 @@
 pub(crate) mod catalogue;
 mod cloud;
 mod dialect;
+mod foresight;
 pub(crate) mod namespace;
 mod object;
 mod openstack;
@@ -32,6 +33,7 @@ pub(crate) mod world;
 
 pub(crate) use cloud::{Cloud, Target};
 pub(crate) use dialect::{BY_PREDECESSOR, is_by_another};
+pub(crate) use foresight::Write;
 pub(crate) use namespace::{Role, merged};
 pub(crate) use object::{Kind, Object, Version};
 pub(crate) use openstack::CREDENTIALS;

@@ -6,6 +6,7 @@ use kube::Client;
 use plimsoll_lab::{AuditEntry, ControlPlane};
 use serde_json::{Value, json};
 
+use super::foresight::Edit;
 use super::object::{Kind, Object, Version};
 use super::provider::Provider;
 use super::wait::eventually;
@@ -43,7 +44,7 @@ impl<P: Provider> Namespace<P> {
 
     /// Applies YAML or JSON documents just as they are.
     pub(crate) async fn try_apply_text(&self, yaml: &str) -> anyhow::Result<()> {
-        self.control_plane.apply_in(&self.name, yaml).await
+        self.witness.planned(Edit::Apply(yaml), self.control_plane.apply_in(&self.name, yaml)).await
     }
 
     /// Applies an object, adding its type, its name and the world's watch filter.
@@ -53,14 +54,24 @@ impl<P: Provider> Namespace<P> {
         name: &str,
         body: Value,
     ) -> anyhow::Result<Object> {
+        self.try_apply_text(&self.document(kind, name, body).to_string()).await?;
+        Ok(self.object(kind, name))
+    }
+
+    pub(crate) fn document(&self, kind: Kind, name: &str, body: Value) -> Value {
         let resource = kind.resource();
         let mut head = json!({"apiVersion": resource.api_version, "kind": resource.kind});
         head["metadata"] = json!({"name": name});
         if let Some(filter) = &self.watch_filter {
             head["metadata"]["labels"] = json!({"cluster.x-k8s.io/watch-filter": filter});
         }
-        self.try_apply_text(&merged(head, body).to_string()).await?;
-        Ok(self.object(kind, name))
+        merged(head, body)
+    }
+
+    /// In one go, as from one file.
+    async fn apply_all(&self, documents: &[Value]) {
+        let documents: Vec<_> = documents.iter().map(Value::to_string).collect();
+        self.try_apply_text(&documents.join("\n---\n")).await.unwrap();
     }
 
     pub(crate) async fn apply(&self, kind: Kind, name: &str, body: Value) -> Object {
@@ -79,11 +90,16 @@ impl<P: Provider> Namespace<P> {
 
     /// Makes a Cluster and the provider's cluster, which it returns.
     pub(crate) async fn cluster(&self, name: &str, changes: Value) -> Object {
-        let body = json!({"spec": self.cluster_spec(changes)});
-        let cluster = self.apply(P::KINDS[0], name, body).await;
+        self.apply_all(&self.cluster_documents(name, changes)).await;
+        self.object(P::KINDS[0], name)
+    }
+
+    pub(crate) fn cluster_documents(&self, name: &str, changes: Value) -> [Value; 2] {
         let spec = json!({"infrastructureRef": reference(P::KINDS[0], name)});
-        self.apply(Kind::Cluster, name, json!({"spec": spec})).await;
-        cluster
+        [
+            self.document(P::KINDS[0], name, json!({"spec": self.cluster_spec(changes)})),
+            self.document(Kind::Cluster, name, json!({"spec": spec})),
+        ]
     }
 
     /// Makes a Machine, its bootstrap Secret and the provider's machine, which it returns.
@@ -106,6 +122,19 @@ impl<P: Provider> Namespace<P> {
         changes: Value,
         core: Value,
     ) -> Object {
+        self.apply_all(&self.machine_documents(cluster, name, role, changes, core)).await;
+        self.object(P::KINDS[1], name)
+    }
+
+    /// The Secret, the provider's machine and the Machine.
+    pub(crate) fn machine_documents(
+        &self,
+        cluster: &str,
+        name: &str,
+        role: Role,
+        changes: Value,
+        core: Value,
+    ) -> [Value; 3] {
         let mut metadata = json!({"labels": {"cluster.x-k8s.io/cluster-name": cluster}});
         if role == Role::ControlPlane {
             metadata["labels"]["cluster.x-k8s.io/control-plane"] = json!("");
@@ -121,11 +150,13 @@ impl<P: Provider> Namespace<P> {
         let core = merged(usual, core);
 
         let data = json!({"format": "cloud-config", "value": "#cloud-config\n"});
-        self.apply(Kind::Secret, &secret, json!({"metadata": metadata, "stringData": data})).await;
+        let data = json!({"metadata": metadata, "stringData": data});
         let body = json!({"metadata": core["metadata"], "spec": self.machine_spec(changes)});
-        let machine = self.apply(P::KINDS[1], name, body).await;
-        self.apply(Kind::Machine, name, core).await;
-        machine
+        [
+            self.document(Kind::Secret, &secret, data),
+            self.document(P::KINDS[1], name, body),
+            self.document(Kind::Machine, name, core),
+        ]
     }
 
     /// Deletes the Machine, and waits for it to go.

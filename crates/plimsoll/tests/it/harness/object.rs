@@ -10,6 +10,7 @@ use plimsoll_core::condition::{DEGRADED, PROGRESSING, READY, RETRYING};
 use plimsoll_core::{Condition, Truth};
 use serde_json::{Value, json};
 
+use super::foresight::Edit;
 use super::wait::{eventually, holds_for};
 use super::witness::Witness;
 
@@ -163,7 +164,9 @@ impl Object {
     /// A JSON merge patch, which may be refused.
     pub(crate) async fn try_patch(&self, patch: Value) -> kube::Result<Version> {
         let params = PatchParams::default().validation_strict();
-        Ok(Version::of(&self.api.patch(&self.name, &params, &Patch::Merge(patch)).await?))
+        let merge = Patch::Merge(&patch);
+        let make = self.api.patch(&self.name, &params, &merge);
+        Ok(Version::of(&self.witness.planned(Edit::Patch(self, &patch), make).await?))
     }
 
     pub(crate) async fn patch(&self, patch: Value) -> Version {
@@ -172,7 +175,8 @@ impl Object {
 
     /// Asks for deletion, and does not wait.
     pub(crate) async fn delete(&self) {
-        self.api.delete(&self.name, &Default::default()).await.unwrap();
+        let make = async { self.api.delete(&self.name, &Default::default()).await };
+        self.witness.planned(Edit::Delete(self.kind, &self.name), make).await.unwrap();
     }
 
     /// Waits for the object to exist and pass `check`.

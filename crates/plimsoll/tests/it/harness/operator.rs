@@ -5,6 +5,7 @@ use std::process::{Command, ExitStatus, Stdio};
 
 use parking_lot::Mutex;
 use plimsoll_lab::{ScratchDir, Tethered, free_port};
+use rustix::process::{Pid, Signal, kill_process};
 
 use super::wait::{PATIENCE, eventually};
 
@@ -76,6 +77,13 @@ impl Operator {
     /// Sends SIGKILL, and waits for the end.
     pub(crate) fn kill(&self) {
         self.process.lock().take();
+    }
+
+    /// Does nothing unless it runs.
+    pub(super) fn signal(&self, signal: Signal) {
+        if let Some(process) = &*self.process.lock() {
+            kill_process(Pid::from_child(process), signal).unwrap();
+        }
     }
 
     /// Sends SIGTERM, and expects a clean exit.

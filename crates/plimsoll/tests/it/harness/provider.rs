@@ -7,7 +7,7 @@ use super::object::Kind;
 use super::witness::Dialect;
 
 /// Is implemented by the type of a world's `cloud`.
-pub(crate) trait Provider: Sized + Sync {
+pub(crate) trait Provider: Sized + Send + Sync {
     /// Which cloud to use. The default is the usual simulator.
     type Target: Default;
     /// What each namespace knows of the cloud.

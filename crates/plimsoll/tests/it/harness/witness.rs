@@ -1,7 +1,7 @@
 //! Sees every stored version of the operator's objects, and holds each against the status rules.
 
 use std::collections::{BTreeSet, HashMap};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock, Weak};
 use std::time::Duration;
 
 use futures::StreamExt;
@@ -12,6 +12,7 @@ use plimsoll_lab::reveals;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::catalogue;
+use super::foresight::{Edit, Foresight};
 use super::object::{Kind, Version};
 use super::plane::BACKGROUND;
 use super::wait::{POLL, eventually};
@@ -45,11 +46,30 @@ pub(crate) struct Witness {
     failure_window: Duration,
     dialect: Dialect,
     record: Mutex<Record>,
+    pub(super) foresight: OnceLock<Weak<Foresight>>,
 }
 
 impl Witness {
     pub(crate) fn new(failure_window: Duration, dialect: Dialect) -> Arc<Self> {
-        Arc::new(Self { failure_window, dialect, record: Mutex::default() })
+        Arc::new(Self {
+            failure_window,
+            dialect,
+            record: Mutex::default(),
+            foresight: OnceLock::new(),
+        })
+    }
+
+    /// Makes an edit, as a step of the world's [`Foresight`] if it has one.
+    pub(super) async fn planned<T, E>(
+        &self,
+        edit: Edit<'_>,
+        make: impl Future<Output = Result<T, E>>,
+    ) -> Result<T, E> {
+        let make = Box::pin(make);
+        match self.foresight.get().and_then(Weak::upgrade) {
+            Some(foresight) => Box::pin(foresight.around(edit, make)).await,
+            None => make.await,
+        }
     }
 
     /// Follows one kind in a namespace that is still empty. A plain watch never lists again, so it

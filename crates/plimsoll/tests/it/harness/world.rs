@@ -11,6 +11,7 @@ use plimsoll_lab::WatchProxy;
 use plimsoll_lab::cluster_api::StandIn;
 use tokio_util::task::AbortOnDropHandle;
 
+use super::foresight::Foresight;
 use super::namespace::Namespace;
 use super::object::Kind;
 use super::operator::Operator;
@@ -33,6 +34,7 @@ pub(crate) struct Builder<P: Provider> {
     watch_proxy: bool,
     own_manifests: Option<Edit>,
     followed: Vec<Kind>,
+    pub(super) foresight: Option<fn(&World<P>) -> Foresight>,
 }
 
 impl<P: Provider> Builder<P> {
@@ -142,27 +144,34 @@ impl<P: Provider> Builder<P> {
         }
         self.flags.push(format!("--kubeconfig={}", kubeconfig.display()));
         let operator = Operator::of(P::NAME, self.flags);
-        World {
-            operator,
+        let mut world = World {
+            operator: Arc::new(operator),
             webhooks: &plane.webhooks,
-            cloud,
+            cloud: Arc::new(cloud),
+            foresight: None,
             namespaces,
             proxy,
             background_client,
             _tasks: (cores, watches),
+        };
+        if let Some(foresight) = self.foresight.map(|of| Arc::new(of(&world))) {
+            witness.foresight.get_or_init(|| Arc::downgrade(&foresight));
+            world.foresight = Some(foresight);
         }
+        world
     }
 }
 
 /// Dereferences to its first namespace.
 pub(crate) struct World<P: Provider> {
-    pub operator: Operator,
+    pub operator: Arc<Operator>,
     /// The process that serves the webhooks of every world on this control plane.
     pub webhooks: &'static Operator,
-    pub cloud: P,
+    pub cloud: Arc<P>,
+    pub(super) foresight: Option<Arc<Foresight>>,
     namespaces: Vec<Namespace<P>>,
     proxy: Option<WatchProxy>,
-    background_client: Client,
+    pub(super) background_client: Client,
     _tasks: (Vec<StandIn>, Vec<AbortOnDropHandle<()>>),
 }
 
@@ -191,6 +200,7 @@ impl<P: Provider> World<P> {
             watch_proxy: false,
             own_manifests: None,
             followed: P::KINDS.into(),
+            foresight: None,
         }
     }
 
@@ -210,6 +220,9 @@ impl<P: Provider> World<P> {
 
     async fn judge(&self) {
         assert!(!self.operator.has_died(), "the operator ended by itself");
+        if let Some(foresight) = &self.foresight {
+            foresight.judge().await;
+        }
         let (client, mut events) = (&self.background_client, Vec::new());
         for Namespace { name, .. } in &self.namespaces {
             for &kind in P::KINDS {

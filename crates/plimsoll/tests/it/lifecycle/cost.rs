@@ -22,7 +22,9 @@ pub(super) async fn a_plain_cluster_takes_few_calls(builder: Builder) {
     println!("{calls} cloud calls to create it, of which {writes} write");
     assert!((1..=MOST_CALLS).contains(&calls), "{calls} calls");
     if !world.cloud.is_real() {
-        assert_eq!(calls, world.simulator().calls().len() as u64, "the metric is off");
+        let mut received = world.simulator().calls();
+        received.retain(|call| !call.user_agent.ends_with("(plan)"));
+        assert_eq!(calls, received.len() as u64, "the metric is off");
         assert_eq!(writes, world.cloud.writes().len() as u64, "the metric is off");
     }
     world.delete_cluster("demo").await;
@@ -35,11 +37,16 @@ pub(super) async fn a_settled_cluster_causes_no_write(builder: Builder) {
     let bastion = json!({"spec": world.machine_spec(json!({}))});
     let balanced =
         json!({"apiServer": {"managedLoadBalancer": {}}, "bastion": bastion, "tags": ["b", "a"]});
-    world.cluster("balanced", balanced).await;
-    world.cluster("plain", json!({})).await;
-    world.machine("balanced", "balanced-cp", Role::ControlPlane, json!({})).await;
-    world.machine("balanced", "worker", Role::Worker, json!({"rootVolume": {"sizeGiB": 20}})).await;
-    world.machine("plain", "plain-cp", Role::ControlPlane, json!({})).await;
+    let everything = async {
+        world.cluster("balanced", balanced).await;
+        world.cluster("plain", json!({})).await;
+        world.machine("balanced", "balanced-cp", Role::ControlPlane, json!({})).await;
+        world
+            .machine("balanced", "worker", Role::Worker, json!({"rootVolume": {"sizeGiB": 20}}))
+            .await;
+        world.machine("plain", "plain-cp", Role::ControlPlane, json!({})).await;
+    };
+    world.at_once(everything).await;
     world.all_ready().await;
     // Nova and Octavia report some facts, such as a floating IP, only a little later.
     resyncs(&world, 2).await;

@@ -47,8 +47,12 @@ pub(super) async fn one_cluster_carries_every_option_of_its_load_balancer_and_ma
             "flavor": names.balancer_flavor,
         }},
     });
-    let object = world.cluster("demo", spec).await;
-    let machine = world.machine("demo", "cp-0", Role::ControlPlane, options).await.ready().await;
+    let both = async {
+        let cluster = world.cluster("demo", spec).await;
+        (cluster, world.machine("demo", "cp-0", Role::ControlPlane, options).await)
+    };
+    let (object, machine) = world.at_once(both).await;
+    let machine = machine.ready().await;
     let cluster = object.ready().await;
 
     let bastion = cluster.text("status.bastion.id");
@@ -79,6 +83,9 @@ pub(super) async fn one_cluster_carries_every_option_of_its_load_balancer_and_ma
     let host =
         async |it: &Version| cloud.server(it.text("status.instanceID")).await["hostId"].clone();
     assert_ne!(host(&second).await, host(&machine).await);
+    if !second.is_settled() {
+        world.excuse_the_plan().await;
+    }
     world.delete_machine("cp-1").await;
 
     // A new process finds all as it should be.
@@ -212,11 +219,16 @@ pub(super) async fn a_virtual_ip_is_shared_by_the_control_plane(builder: Builder
     let cloud = &world.cloud;
     let api = json!({"managedVirtualIP": {}, "fixedIP": "10.6.0.10"});
     let ipv6 = json!({"cidr": IPV6_CIDR, "addressMode": "dhcpv6-stateful"});
-    let cluster = world.cluster("demo", json!({"apiServer": api, "managedIPv6Subnet": ipv6})).await;
     let own = json!({"ports": [{"allowedAddressPairs": [{"ipAddress": "10.99.0.1"}]}]});
-    let first = world.machine("demo", "cp-0", Role::ControlPlane, json!({})).await;
-    let second = world.machine("demo", "cp-1", Role::ControlPlane, own).await;
-    let worker = world.machine("demo", "worker", Role::Worker, json!({})).await;
+    let all = async {
+        [
+            world.cluster("demo", json!({"apiServer": api, "managedIPv6Subnet": ipv6})).await,
+            world.machine("demo", "cp-0", Role::ControlPlane, json!({})).await,
+            world.machine("demo", "cp-1", Role::ControlPlane, own).await,
+            world.machine("demo", "worker", Role::Worker, json!({})).await,
+        ]
+    };
+    let [cluster, first, second, worker] = world.at_once(all).await;
     let (first, second, worker) = tokio::join!(first.ready(), second.ready(), worker.ready());
     let cluster = cluster.ready().await;
 

@@ -49,7 +49,7 @@ pub(super) async fn a_machine_gets_all_that_it_asks_for(builder: Builder) {
     world.try_apply_text(&template.to_string()).await.unwrap();
     let new = NewMachine::from_template("demo", "OpenStackMachineTemplate", "large");
     let new = new.bootstrap_data(Some(BOOTSTRAP_DATA));
-    new.create(&world.client, &world.name, "large-0").await.unwrap();
+    world.at_once(new.create(&world.client, &world.name, "large-0")).await.unwrap();
     let machine = world.object(Kind::OpenStackMachine, "large-0").ready().await;
     let cluster = cluster.ready().await;
 

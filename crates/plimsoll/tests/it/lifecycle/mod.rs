@@ -1,5 +1,6 @@
 //! Clusters and machines from creation to deletion. Each scenario runs against the simulator and,
-//! if `PLIMSOLL_TEST_CLOUDS` names a clouds.yaml, against a real cloud.
+//! if `PLIMSOLL_TEST_CLOUDS` names a clouds.yaml, against a real cloud. Every edit that a test
+//! makes is planned first, and the plan is held against the writes that follow.
 
 mod changes;
 mod cost;
@@ -8,16 +9,24 @@ mod fixtures;
 mod machines;
 mod mutable;
 mod networks;
+mod plans;
 mod split;
 mod templates;
 mod workloads;
+
+use crate::harness::{Builder, World};
+
+/// Every world here starts from this.
+fn builder() -> Builder {
+    World::builder().planning()
+}
 
 macro_rules! on_both_clouds {
     ($($module:ident::$scenario:ident),* $(,)?) => {
         mod simulated {$(
             #[tokio::test]
             async fn $scenario() {
-                super::$module::$scenario(crate::harness::World::builder()).await;
+                super::$module::$scenario(crate::lifecycle::builder()).await;
             }
         )*}
 
@@ -25,7 +34,7 @@ macro_rules! on_both_clouds {
             #[tokio::test]
             async fn $scenario() {
                 if let Some(cloud) = crate::harness::Target::real() {
-                    super::$module::$scenario(crate::harness::World::builder().on(cloud)).await;
+                    super::$module::$scenario(crate::lifecycle::builder().on(cloud)).await;
                 }
             }
         )*}

@@ -17,6 +17,7 @@ use serde_json::{Value, json};
 use super::changes::edit;
 use super::fixtures::{id, only, pairs, set, text, texts};
 use crate::harness::{Kind, Object, Role, Version, World, eventually};
+use crate::lifecycle::builder;
 
 /// The fields that may change, once every field of the installed schema is known to have a class.
 async fn changeable(world: &World, kind: Kind, table: Table) -> Vec<&'static str> {
@@ -37,7 +38,7 @@ fn setting(path: &str, value: Value) -> Value {
 
 #[tokio::test]
 async fn every_mutable_field_of_a_cluster_takes_effect() {
-    let world = World::start().await;
+    let world = builder().start().await;
     world.simulator().add_zone("second");
     let spec = json!({
         "managedIPv6Subnet": {"cidr": "fd00:6::/64", "addressMode": "dhcpv6-stateful"},
@@ -249,7 +250,7 @@ async fn change_bastion(world: &World, cluster: &Object) {
 
 #[tokio::test]
 async fn every_mutable_field_of_a_machine_and_a_server_takes_effect() {
-    let world = World::start().await;
+    let world = builder().start().await;
     let cloud = &world.cloud;
     let cluster = world.cluster("demo", json!({})).await.ready().await;
     let port = json!({"network": {"id": cluster.at("status.network.id")}, "trunk": true});

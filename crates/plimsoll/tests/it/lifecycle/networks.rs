@@ -125,8 +125,10 @@ pub(super) async fn a_load_balancer_takes_the_address_that_it_is_given(builder: 
         json!({"managedSecurityGroups": null, "apiServer": api})
     };
     let private = spec(json!({"enableFloatingIP": false, "fixedIP": "10.6.0.77", "port": 7443}));
-    let private = world.cluster("private", private).await;
-    let public = world.cluster("public", spec(json!({"floatingIP": address}))).await;
+    let public = spec(json!({"floatingIP": address}));
+    let both =
+        async { tokio::join!(world.cluster("private", private), world.cluster("public", public)) };
+    let (private, public) = world.at_once(both).await;
     let (private, public) = (private.ready().await, public.ready().await);
 
     let recorded = "status.apiServerManagedLoadBalancer.id";

@@ -134,16 +134,19 @@ async fn machine(world: &World, name: &str) -> Version {
 /// kinds of cluster have in common.
 async fn build(builder: Builder, template: &str) -> (World, Version) {
     let world = builder.start().await;
-    world.try_apply_text(&filled_in(&world, template).await).await.unwrap();
-    for (name, role) in MACHINES {
-        let from =
-            |template| NewMachine::from_template("demo", "OpenStackMachineTemplate", template);
-        let new = match role {
-            Role::ControlPlane => from("demo-control-plane").control_plane(),
-            Role::Worker => from("demo-md-0").failure_domain(&world.cloud.names.zone),
-        };
-        new.create(&world.client, &world.name, name).await.unwrap();
-    }
+    let all = async {
+        world.try_apply_text(&filled_in(&world, template).await).await.unwrap();
+        for (name, role) in MACHINES {
+            let from =
+                |template| NewMachine::from_template("demo", "OpenStackMachineTemplate", template);
+            let new = match role {
+                Role::ControlPlane => from("demo-control-plane").control_plane(),
+                Role::Worker => from("demo-md-0").failure_domain(&world.cloud.names.zone),
+            };
+            new.create(&world.client, &world.name, name).await.unwrap();
+        }
+    };
+    world.at_once(all).await;
     let cluster = world.object(Kind::OpenStackCluster, "demo").ready().await;
     for (name, role) in MACHINES {
         check_machine(&world, &cluster, name, role).await;

@@ -11,7 +11,7 @@ use plimsoll_lab::upstream;
 use serde_json::{Value, json};
 
 use super::{move_objects, our_objects, set_paused};
-use crate::harness::{BY_PREDECESSOR, CREDENTIALS, Kind, Role, World, merged};
+use crate::harness::{BY_PREDECESSOR, CREDENTIALS, Kind, Role, World, Write, eventually, merged};
 
 const OWNERS_FIRST: [&str; 5] =
     ["Cluster", "Machine", "OpenStackCluster", "OpenStackMachine", "OpenStackServer"];
@@ -52,6 +52,7 @@ impl Recorded {
     }
 
     async fn take_over(&self) {
+        self.world.plan(&[]).await.assert_empty();
         self.world.operator.start().await;
         self.world.all_ready().await;
         self.assert_no_write();
@@ -138,6 +139,40 @@ async fn capos_load_balancer_is_taken_over_without_a_write() {
     let world = &recorded.world;
     world.machine("demo-lb", "demo-lb-cp-1", Role::ControlPlane, json!({})).await.ready().await;
     recorded.assert_deletion_leaves_nothing().await;
+}
+
+#[tokio::test]
+async fn a_plan_tells_what_a_takeover_and_a_teardown_would_write() {
+    let Some(recorded) = Recorded::load("demo-lb", |_| {}).await else { return };
+    let (world, cloud) = (&recorded.world, &recorded.world.cloud);
+    let cluster = world.object(Kind::OpenStackCluster, "demo-lb").get().await;
+    let group = cluster.at("status.workerSecurityGroup");
+    let by_hand = json!({"security_group_rule": {
+        "security_group_id": group["id"], "direction": "ingress", "protocol": "udp",
+        "port_range_min": 53, "port_range_max": 53,
+    }});
+    cloud.create(Network, "/v2.0/security-group-rules", by_hand).await;
+
+    let (plan, teardown) = (world.plan(&[]).await, world.plan(&["--delete"]).await);
+    let rule = format!("ingress IPv4 udp 53 from anywhere in {}", group["name"].as_str().unwrap());
+    assert_eq!(plan.lines(), [format!("delete security group rule {rule}")]);
+    recorded.assert_no_write();
+
+    // The simulator's paths begin with a version, where a service's catalog entry has none.
+    let writes = |skipped| -> Vec<_> {
+        let all = cloud.writes().into_iter().skip(skipped).filter_map(Write::received);
+        all.map(|it| format!("{} {}", it.method, it.path.trim_start_matches("/v2.0"))).collect()
+    };
+    let sorted = |mut calls: Vec<String>| {
+        calls.sort();
+        calls
+    };
+    world.operator.start().await;
+    eventually("the rule to go", async || !writes(0).is_empty()).await;
+    world.all_ready().await;
+    assert_eq!(plan.calls(), writes(0));
+    recorded.assert_deletion_leaves_nothing().await;
+    assert_eq!(sorted(teardown.calls()), sorted(writes(1)));
 }
 
 /// 0.14 stores both spellings of a flavor, and ignores `fixedIPs` on a port without a network.

@@ -5,7 +5,8 @@ use plimsoll_lab::openstack::Service::Network;
 use plimsoll_lab::openstack::{Effect, Fault};
 use serde_json::json;
 
-use crate::harness::{Kind, Role, Version, World, secs};
+use crate::harness::{Kind, Role, Version, secs};
+use crate::lifecycle::builder;
 
 #[tokio::test]
 async fn capos_flags_are_taken_and_its_metrics_are_served() {
@@ -23,12 +24,15 @@ async fn capos_flags_are_taken_and_its_metrics_are_served() {
         "--openstackmachinetemplate-concurrency=1",
     ];
     let flags = without_effect.iter().chain(&others);
-    let world = flags.fold(World::builder(), |builder, flag| builder.flag(flag)).start().await;
+    let world = flags.fold(builder(), |builder, flag| builder.flag(flag)).start().await;
     world
         .simulator()
         .inject(Fault::new(Network, "POST", "/v2.0/networks", Effect::Status(503)).times(1));
-    world.cluster("demo", json!({})).await;
-    world.machine("demo", "demo-0", Role::Worker, json!({})).await.ready().await;
+    let both = async {
+        world.cluster("demo", json!({})).await;
+        world.machine("demo", "demo-0", Role::Worker, json!({})).await
+    };
+    world.at_once(both).await.ready().await;
     world.delete_cluster("demo").await;
 
     let log = world.operator.log();
@@ -48,7 +52,7 @@ async fn capos_flags_are_taken_and_its_metrics_are_served() {
 
 #[tokio::test]
 async fn capos_timeout_variable_bounds_the_wait_for_a_volume() {
-    let slow = World::builder().simulator(|options| options.settle_time = secs(3));
+    let slow = builder().simulator(|options| options.settle_time = secs(3));
     let world = slow.without_operator().await;
     world.operator.start_with(&[("CLUSTER_API_OPENSTACK_INSTANCE_CREATE_TIMEOUT", "0")]).await;
     world.cluster("demo", json!({})).await;

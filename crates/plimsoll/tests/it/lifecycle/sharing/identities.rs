@@ -8,6 +8,7 @@ use plimsoll_core::condition::{DEGRADED, READY};
 use serde_json::{Value, json};
 
 use crate::harness::{Builder, CREDENTIALS, Kind, Object, Role, World, eventually};
+use crate::lifecycle::builder;
 
 /// It is named after the world's namespace, as it has none of its own.
 async fn identity(world: &World, spec: Value) -> anyhow::Result<Object> {
@@ -24,7 +25,7 @@ fn through_identity(world: &World) -> Value {
 async fn label(world: &World, team: Option<&str>) {
     let patch = Patch::Merge(json!({"metadata": {"labels": {"team": team}}}));
     let namespaces = Api::<Namespace>::all(world.client.clone());
-    namespaces.patch(&world.name, &Default::default(), &patch).await.unwrap();
+    world.at_once(namespaces.patch(&world.name, &Default::default(), &patch)).await.unwrap();
 }
 
 pub(super) async fn an_identity_serves_only_the_namespaces_that_it_selects(builder: Builder) {
@@ -68,7 +69,7 @@ pub(super) async fn an_identity_serves_only_the_namespaces_that_it_selects(build
 
 #[tokio::test]
 async fn a_secret_outside_the_operators_namespace_is_watched_too() {
-    let world = World::start().await;
+    let world = builder().start().await;
     let home = world.control_plane.create_namespace("home").await.unwrap();
     identity(&world, json!({"secretRef": {"namespace": home, "name": "shared"}})).await.unwrap();
     let cluster = world.cluster("demo", through_identity(&world)).await;
@@ -77,7 +78,7 @@ async fn a_secret_outside_the_operators_namespace_is_watched_too() {
         "apiVersion": "v1", "kind": "Secret", "metadata": {"name": "shared"},
         "stringData": {"clouds.yaml": world.cloud.clouds_yaml()},
     });
-    world.control_plane.apply_in(&home, &secret.to_string()).await.unwrap();
+    world.at_once(world.control_plane.apply_in(&home, &secret.to_string())).await.unwrap();
     cluster.ready().await;
 
     let secrets = Api::<Secret>::namespaced(world.client.clone(), &home);
@@ -88,7 +89,7 @@ async fn a_secret_outside_the_operators_namespace_is_watched_too() {
 
 #[tokio::test]
 async fn an_identity_that_cannot_work_is_refused() {
-    let world = World::builder().without_operator().await;
+    let world = builder().without_operator().await;
     let test =
         |operator| json!({"matchExpressions": [{"key": "a", "operator": operator, "values": []}]});
     for (namespace, selector, field) in [

@@ -6,12 +6,13 @@ use plimsoll_core::condition::{DEGRADED, PROGRESSING};
 use serde_json::json;
 
 use super::install;
-use crate::harness::{CREDENTIALS, Kind, Role, World};
+use crate::harness::{CREDENTIALS, Kind, Role};
+use crate::lifecycle::builder;
 
 /// No other test installs the CRD, so all of them show that it is not needed otherwise.
 #[tokio::test]
 async fn an_image_reference_is_followed_once_its_crd_and_its_image_are_there() {
-    let world = World::start().await;
+    let world = builder().start().await;
     let by_reference = json!({"image": {"filter": null, "imageRef": {"name": "node"}}});
     let bastion = json!({"bastion": {"spec": world.machine_spec(by_reference.clone())}});
     let cluster = world.cluster("demo", bastion).await;
@@ -34,7 +35,7 @@ async fn an_image_reference_is_followed_once_its_crd_and_its_image_are_there() {
             "observedGeneration": 1, "lastTransitionTime": "2026-01-01T00:00:00Z",
         });
         let patch = Patch::Merge(json!({"status": {"id": id, "conditions": [condition]}}));
-        image.api.patch_status("node", &Default::default(), &patch).await.unwrap();
+        world.at_once(image.api.patch_status("node", &Default::default(), &patch)).await.unwrap();
     };
     says(PROGRESSING, "Image node is not available yet").await;
     report("Progressing", "False", "UnrecoverableError").await;

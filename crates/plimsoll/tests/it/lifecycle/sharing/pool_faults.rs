@@ -8,7 +8,8 @@ use serde_json::json;
 
 use super::pools::{POOL_READY, address_of, claim, pool, release};
 use super::{install_ipam, with_ipam};
-use crate::harness::{BY_PREDECESSOR, Kind, World, eventually, holds_for, secs};
+use crate::harness::{BY_PREDECESSOR, Kind, eventually, holds_for, secs};
+use crate::lifecycle::builder;
 use crate::lifecycle::fixtures::{id, text};
 use crate::program::{plimsoll, succeeds};
 
@@ -18,7 +19,7 @@ fn on_allocation(effect: Effect) -> Fault {
 
 #[tokio::test]
 async fn a_crash_or_a_late_allocation_leaves_one_address_per_claim() {
-    let world = with_ipam(World::builder().sync_period(secs(1))).await;
+    let world = with_ipam(builder().sync_period(secs(1))).await;
     let pool = pool(&world, json!({})).await;
     let hang = world.simulator().inject(on_allocation(Effect::WorkThenHang));
     claim(&world, "a", json!({})).await;
@@ -47,7 +48,7 @@ async fn a_crash_or_a_late_allocation_leaves_one_address_per_claim() {
 
 #[tokio::test]
 async fn a_pause_and_a_watch_filter_are_obeyed() {
-    let world = with_ipam(World::builder().two_namespaces()).await;
+    let world = with_ipam(builder().two_namespaces()).await;
     let pool = pool(&world, json!({})).await;
     let reference = json!({"kind": "Elsewhere", "name": "demo"});
     let cluster = json!({"spec": {"paused": true, "infrastructureRef": reference}});
@@ -84,7 +85,7 @@ async fn a_pause_and_a_watch_filter_are_obeyed() {
 
 #[tokio::test]
 async fn capos_addresses_are_adopted_without_a_write_and_no_others() {
-    let world = with_ipam(World::builder()).await;
+    let world = with_ipam(builder()).await;
     let network = world.cloud.external_network().await;
     let allocate = async |pool: &str| {
         let description =
@@ -112,7 +113,7 @@ async fn capos_addresses_are_adopted_without_a_write_and_no_others() {
 /// On the second control plane, where no other test installs it.
 #[tokio::test]
 async fn ipam_is_missed_only_by_its_users_and_noticed_when_it_comes() {
-    let builder = World::builder().stored_as_v1beta1().following(Kind::OpenStackFloatingIPPool);
+    let builder = builder().stored_as_v1beta1().following(Kind::OpenStackFloatingIPPool);
     let world = builder.start().await;
     let pool = pool(&world, json!({})).await;
     let missing = pool.until_is(DEGRADED, True).await.message(DEGRADED);
@@ -127,7 +128,7 @@ async fn ipam_is_missed_only_by_its_users_and_noticed_when_it_comes() {
 /// CAPO leaves it to the garbage collector to delete an IPAddress, which a second owner prevents.
 #[tokio::test]
 async fn release_leaves_an_address_to_its_claim_alone() {
-    let world = with_ipam(World::builder()).await;
+    let world = with_ipam(builder()).await;
     pool(&world, json!({"reclaimPolicy": "Retain"})).await;
     claim(&world, "a", json!({})).await;
     address_of(&world, "a").await;

@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 
 use super::with_ipam;
 use crate::harness::{Builder, CREDENTIALS, Kind, Object, Role, Version, World, merged};
+use crate::lifecycle::builder;
 use crate::lifecycle::fixtures::{addresses, set, text};
 
 const GROUP: &str = "infrastructure.cluster.x-k8s.io";
@@ -146,7 +147,7 @@ pub(super) async fn retain_keeps_addresses_and_the_users_own_are_never_deleted(b
 
 #[tokio::test]
 async fn a_bastion_with_a_pool_has_that_pools_address_and_no_other() {
-    let world = with_ipam(World::builder()).await;
+    let world = with_ipam(builder()).await;
     let pool = pool(&world, json!({})).await;
     let reference = json!({"apiGroup": GROUP, "kind": "OpenStackFloatingIPPool", "name": "pool"});
     let bastion = json!({"spec": world.machine_spec(json!({"floatingIPPoolRef": reference}))});
