@@ -100,7 +100,7 @@ impl Imagined {
         own.as_str().unwrap_or(&call.name).into()
     }
 
-    /// Such as `ingress IPv4 tcp 22 from anywhere in k8s-cluster-a-b-secgroup-bastion`.
+    /// Such as `k8s-cluster-a-b-secgroup-worker: ingress IPv4 tcp 22 from bastion`.
     fn rule_title(&self, rule: &Value) -> String {
         let ports = match (rule["port_range_min"].as_i64(), rule["port_range_max"].as_i64()) {
             (Some(first), Some(last)) if first != last => format!(" {first}-{last}"),
@@ -109,14 +109,17 @@ impl Imagined {
         };
         let remotes = ["remote_group_id", "remote_address_group_id", "remote_ip_prefix"];
         let remote = remotes.into_iter().find_map(|key| rule[key].as_str());
+        let remote = remote.map_or("anywhere", |it| self.name_of(it));
+        let group = self.name_of(text(&rule["security_group_id"]));
+        // The groups of one cluster differ only in their last word.
+        let stem = group.trim_end_matches(|it| it != '-');
         format!(
-            "{} {} {}{ports} {} {} in {}",
+            "{group}: {} {} {}{ports} {} {}",
             text(&rule["direction"]),
             text(&rule["ethertype"]),
             rule["protocol"].as_str().unwrap_or("any"),
             if rule["direction"] == "egress" { "to" } else { "from" },
-            remote.map_or("anywhere", |it| self.name_of(it)),
-            self.name_of(text(&rule["security_group_id"])),
+            remote.strip_prefix(stem).unwrap_or(remote),
         )
     }
 

@@ -70,14 +70,12 @@ impl Lookups {
         field: &'a str,
         spec: &'a OpenStackServerSpec,
     ) -> Self {
-        let lookups = Self::add_to(graph, part, field, spec);
+        let mut lookups = Self::add_to(graph, part, field, spec);
+        let all = &mut lookups.all;
         for Wiring { field, spec: port, .. } in wirings(field, spec) {
             if let Some(network) = &port.network {
-                Reference::<Network>::new(format!("{field}.network"), network).add_to(
-                    graph,
-                    part,
-                    &[],
-                );
+                let network = Reference::<Network>::new(format!("{field}.network"), network);
+                all.push(network.add_to(graph, part, &[]).id());
             }
             let subnets = port
                 .fixed_ips
@@ -85,26 +83,25 @@ impl Lookups {
                 .enumerate()
                 .filter_map(|(index, ip)| Some((index, ip.subnet.as_ref()?)));
             for (index, subnet) in subnets.filter(|(_, subnet)| subnet.id.is_some()) {
-                Reference::<Subnet>::new(format!("{field}.fixedIPs[{index}].subnet"), subnet)
-                    .add_to(graph, part, &[]);
+                let field = format!("{field}.fixedIPs[{index}].subnet");
+                all.push(Reference::<Subnet>::new(field, subnet).add_to(graph, part, &[]).id());
             }
             for group in port.security_groups.iter().filter(|group| group.id.is_some()) {
-                Reference::<SecurityGroup>::new(format!("{field}.securityGroups"), group).add_to(
-                    graph,
-                    part,
-                    &[],
-                );
+                let group =
+                    Reference::<SecurityGroup>::new(format!("{field}.securityGroups"), group);
+                all.push(group.add_to(graph, part, &[]).id());
             }
         }
         // An administrator may write `zone:host`.
         let zone = non_empty(&spec.availability_zone).and_then(|zone| zone.split(':').next());
         if let Some(name) = zone.filter(|zone| !zone.is_empty()) {
-            Listed::<Zone>::new("availabilityZone".into(), name).add_to(graph, part, &[]);
+            let zone = Listed::<Zone>::new("availabilityZone".into(), name);
+            all.push(zone.add_to(graph, part, &[]).id());
         }
         for disk in Disk::all(spec) {
             let field = format!("{field}.{}.type", disk.field);
             if let Some(name) = disk.type_ {
-                Listed::<VolumeType>::new(field, name).add_to(graph, part, &[]);
+                all.push(Listed::<VolumeType>::new(field, name).add_to(graph, part, &[]).id());
             }
         }
         lookups

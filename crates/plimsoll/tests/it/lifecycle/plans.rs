@@ -69,6 +69,11 @@ async fn a_whole_cluster_is_planned_from_files_without_a_write() {
         ["flavor | null | m1.small", "image | null | ubuntu-2404", r#"tags | null | ["a"]"#]
     );
 
+    plan.change(&format!(
+        "create security group rule k8s-cluster-{}-demo-secgroup-worker: ingress IPv4 tcp 22 from bastion",
+        world.name
+    ));
+
     let output = plan.json.to_string();
     assert!(output.contains("(not yet known)"), "{output}");
     for hidden in

@@ -154,7 +154,7 @@ async fn a_plan_tells_what_a_takeover_and_a_teardown_would_write() {
     cloud.create(Network, "/v2.0/security-group-rules", by_hand).await;
 
     let (plan, teardown) = (world.plan(&[]).await, world.plan(&["--delete"]).await);
-    let rule = format!("ingress IPv4 udp 53 from anywhere in {}", group["name"].as_str().unwrap());
+    let rule = format!("{}: ingress IPv4 udp 53 from anywhere", group["name"].as_str().unwrap());
     assert_eq!(plan.lines(), [format!("delete security group rule {rule}")]);
     recorded.assert_no_write();
 

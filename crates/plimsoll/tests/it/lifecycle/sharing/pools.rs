@@ -1,5 +1,6 @@
 //! OpenStackFloatingIPPool, with machines and with other consumers.
 
+use kube::api::Patch;
 use plimsoll_core::Truth::{False, True};
 use plimsoll_core::condition::{DEGRADED, DELETING, READY};
 use serde_json::{Value, json};
@@ -165,4 +166,28 @@ async fn a_bastion_with_a_pool_has_that_pools_address_and_no_other() {
     pool.gone().await;
     world.object(Kind::Secret, CREDENTIALS).gone().await;
     world.cloud.assert_as_before().await;
+}
+
+/// The test plays another IPAM provider, whose kind a plan does not know.
+#[tokio::test]
+async fn another_providers_address_is_attached() {
+    let world = with_ipam(builder()).await;
+    world.cluster("demo", json!({})).await;
+    let pool = json!({"apiGroup": "example.com", "kind": "Elsewhere", "name": "theirs"});
+    let spec = json!({ "floatingIPPoolRef": pool });
+    let machine = world.machine("demo", "demo-0", Role::Worker, spec).await;
+    let name = "demo-0-floating-ip-address";
+    let claim = world.object(Kind::IPAddressClaim, name);
+    claim.until("being made", |_| true).await;
+
+    let address = text(&world.cloud.make_floating_ip().await["floating_ip_address"]);
+    let serve = async {
+        let spec =
+            json!({"address": address, "prefix": 32, "claimRef": {"name": name}, "poolRef": pool});
+        world.apply(Kind::IPAddress, name, json!({ "spec": spec })).await;
+        let served = Patch::Merge(json!({"status": {"addressRef": {"name": name}}}));
+        claim.api.patch_status(name, &Default::default(), &served).await.unwrap();
+    };
+    world.at_once(serve).await;
+    assert_eq!(addresses(&machine.ready().await, "ExternalIP"), set([&address]));
 }
