@@ -76,6 +76,10 @@ impl Live {
                 (Ok(objects), _) => {
                     readable.extend(provider.filter(|_| !versions.is_empty()));
                     around.extend(objects.first().map(|_| name.clone()));
+                    // The pool may be of a kind that we do not know.
+                    let pooled =
+                        objects.iter().find(|it| it["spec"]["floatingIPPoolRef"].is_object());
+                    around.extend(pooled.map(|_| "IPPool".into()));
                     objects.into_iter().try_for_each(|object| adopt(store, kind, object))?;
                 }
                 (Err(error), Some(provider))
