@@ -91,7 +91,7 @@ async fn a_whole_cluster_is_planned_from_files_without_a_write() {
 
 #[tokio::test]
 async fn a_typo_shows_before_it_is_applied() {
-    let world = World::start().await;
+    let world = builder().start().await;
     let bastion = |changes| json!({"bastion": {"spec": world.machine_spec(changes)}});
     world.cluster("demo", bastion(json!({}))).await.ready().await;
     let writes = world.cloud.writes().len();

@@ -27,7 +27,7 @@ async fn an_image_reference_is_followed_once_its_crd_and_its_image_are_there() {
         "cloudCredentialsRef": {"secretName": CREDENTIALS, "cloudName": "lab"},
         "managementPolicy": "unmanaged", "import": {"filter": {"name": "node"}},
     });
-    let image = world.apply(Kind::Image, "node", json!({"spec": spec})).await;
+    let image = world.at_once(world.apply(Kind::Image, "node", json!({"spec": spec}))).await;
     let id = world.simulator().add_image("uploaded", &[]);
     let report = async |kind: &str, status: &str, reason: &str| {
         let condition = json!({
