@@ -4,6 +4,7 @@ mod cluster;
 pub(crate) mod harness;
 mod identity;
 mod machine;
+mod plan;
 mod status;
 mod subscription;
 mod templates;

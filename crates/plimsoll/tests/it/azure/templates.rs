@@ -52,11 +52,12 @@ async fn run(builder: Builder, flavors: &[Flavor]) {
         clusters.push((name, template, flavor));
     }
     let mut groups = Vec::new();
+    world.operator.stop().await;
     for (_, template, _) in &clusters {
         groups.push(template.apply(&world).await.get().await.text("spec.resourceGroup").to_owned());
         assert_eq!(template.machines(&world).await.len(), 2);
     }
-    world.all_ready().await;
+    world.as_planned(&world.plan(&[]).await, world.operator.start()).await;
 
     for ((name, template, (_, path, pointer, due)), group) in clusters.iter().zip(&groups) {
         let path = format!("Microsoft.{}", path.replace('~', name));
@@ -75,7 +76,8 @@ async fn run(builder: Builder, flavors: &[Flavor]) {
     })
     .await;
 
-    futures::future::join_all(clusters.iter().map(|(name, ..)| world.delete_cluster(name))).await;
+    let deletions = clusters.iter().map(|(name, ..)| world.delete_cluster(name));
+    world.as_planned(&world.plan(&["--delete"]).await, futures::future::join_all(deletions)).await;
     world.cloud.assert_as_before().await;
 }
 

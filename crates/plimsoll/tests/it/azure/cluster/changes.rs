@@ -51,16 +51,17 @@ async fn p_16_rules_ports_and_tags_follow_the_spec_and_those_of_others_stay() {
     let ssh = json!({"frontendIPConfiguration": frontend, "protocol": "Tcp", "frontendPort": 22, "backendPort": 22});
     add(API, "inboundNatRules", json!({"name": "demo-0", "properties": ssh}));
 
-    let changed = change(&cluster, |spec| {
-        spec["additionalTags"] = json!({"team": "b", "old": null});
-        spec["failureDomains"] = json!({"2": {"controlPlane": false}});
-        spec["networkSpec"]["additionalAPIServerLBPorts"] =
-            json!([{"name": "extra", "port": 9345}]);
-        let group = &mut spec["networkSpec"]["subnets"][1]["securityGroup"];
-        group["securityRules"] = json!([rule("a", 300, "*"), rule("b", 301, "*")]);
-        group["tags"] = json!({"tier": "nodes"});
-    })
-    .await;
+    let changed = world
+        .planned_edit(&cluster, |spec| {
+            spec["additionalTags"] = json!({"team": "b", "old": null});
+            spec["failureDomains"] = json!({"2": {"controlPlane": false}});
+            spec["networkSpec"]["additionalAPIServerLBPorts"] =
+                json!([{"name": "extra", "port": 9345}]);
+            let group = &mut spec["networkSpec"]["subnets"][1]["securityGroup"];
+            group["securityRules"] = json!([rule("a", 300, "*"), rule("b", 301, "*")]);
+            group["tags"] = json!({"tier": "nodes"});
+        })
+        .await;
     let open = json!({"controlPlane": true});
     assert_eq!(changed.at("status.failureDomains"), &json!({"1": open, "2": {}, "3": open}));
     assert_eq!(names(&resource(&world, API), "loadBalancingRules"), ["LBRuleHTTPS", "extra"]);
@@ -80,13 +81,14 @@ async fn p_16_rules_ports_and_tags_follow_the_spec_and_those_of_others_stay() {
         );
     }
 
-    change(&cluster, |spec| {
-        spec["networkSpec"]["additionalAPIServerLBPorts"] = json!([]);
-        let group = &mut spec["networkSpec"]["subnets"][1]["securityGroup"];
-        group["securityRules"] = json!([rule("a", 310, "10.9.0.0/16")]);
-        group["tags"] = json!({});
-    })
-    .await;
+    world
+        .planned_edit(&cluster, |spec| {
+            spec["networkSpec"]["additionalAPIServerLBPorts"] = json!([]);
+            let group = &mut spec["networkSpec"]["subnets"][1]["securityGroup"];
+            group["securityRules"] = json!([rule("a", 310, "10.9.0.0/16")]);
+            group["tags"] = json!({});
+        })
+        .await;
     let group = resource(&world, NODE_GROUP);
     assert_eq!(names(&group, "securityRules"), ["a", "k8s-service"]);
     let edited = resource(&world, &format!("{NODE_GROUP}/securityRules/a"))["properties"].clone();
@@ -123,10 +125,10 @@ async fn what_joins_the_spec_is_made_and_what_leaves_it_is_removed() {
             {"name": "nodes", "role": "node", "cidrBlocks": ["172.16.1.0/24"]},
         ],
     }});
-    let cluster = world.cluster("demo", spec).await;
+    let cluster = world.planned(world.cluster("demo", spec)).await;
     let (first, at_first) = (cluster.ready().await, world.cloud.added().await);
 
-    let grown = change(&cluster, |spec| {
+    let grown = world.planned_edit(&cluster, |spec| {
         let network = &mut spec["networkSpec"];
         network["nodeOutboundLB"] = json!({"frontendIPsCount": 2});
         network["vnet"]["cidrBlocks"] = json!(["172.16.0.0/16", "172.17.0.0/16"]);
@@ -159,26 +161,28 @@ async fn what_joins_the_spec_is_made_and_what_leaves_it_is_removed() {
         assert!(!resource(&world, path).is_null(), "{path}");
     }
 
-    change(&cluster, |spec| {
-        let network = &mut spec["networkSpec"];
-        network["nodeOutboundLB"]["frontendIPsCount"] = json!(1);
-        network["nodeOutboundLB"]["idleTimeoutInMinutes"] = json!(9);
-        network["vnet"]["peerings"][0]["forwardPeeringProperties"] =
-            json!({"allowForwardedTraffic": true});
-    })
-    .await;
+    world
+        .planned_edit(&cluster, |spec| {
+            let network = &mut spec["networkSpec"];
+            network["nodeOutboundLB"]["frontendIPsCount"] = json!(1);
+            network["nodeOutboundLB"]["idleTimeoutInMinutes"] = json!(9);
+            network["vnet"]["peerings"][0]["forwardPeeringProperties"] =
+                json!({"allowForwardedTraffic": true});
+        })
+        .await;
     let outbound = resource(&world, "loadBalancers/demo");
     assert_eq!(names(&outbound, "frontendIPConfigurations"), ["demo-frontEnd"]);
     assert_eq!(outbound["properties"]["outboundRules"][0]["properties"]["idleTimeoutInMinutes"], 9);
     assert_eq!(resource(&world, peering)["properties"]["allowForwardedTraffic"], true);
 
-    let shrunk = change(&cluster, |spec| {
-        let network = &mut spec["networkSpec"];
-        network["subnets"] = first.at("spec.networkSpec.subnets").clone();
-        network["nodeOutboundLB"] = Value::Null;
-        network["vnet"]["peerings"] = json!([]);
-    })
-    .await;
+    let shrunk = world
+        .planned_edit(&cluster, |spec| {
+            let network = &mut spec["networkSpec"];
+            network["subnets"] = first.at("spec.networkSpec.subnets").clone();
+            network["nodeOutboundLB"] = Value::Null;
+            network["vnet"]["peerings"] = json!([]);
+        })
+        .await;
     assert_eq!(services(&shrunk), services(&first));
     assert_eq!(world.cloud.added().await, at_first);
     assert!(nodes()["serviceEndpoints"].as_array().is_none_or(Vec::is_empty));
@@ -196,10 +200,11 @@ async fn az_3_a_cluster_without_a_nat_gateway_gains_none_and_its_nodes_use_the_o
     world.operator.restart().await;
     cluster.patch(json!({"metadata": {"labels": {"a": "b"}}})).await;
     // As a manifest that never had the id would.
-    let after = change(&cluster, |spec| {
-        spec["networkSpec"]["subnets"][0] = json!({"name": "nodes", "role": "node"})
-    })
-    .await;
+    let after = world
+        .planned_edit(&cluster, |spec| {
+            spec["networkSpec"]["subnets"][0] = json!({"name": "nodes", "role": "node"})
+        })
+        .await;
     assert_eq!(after["spec"], before["spec"]);
 
     world.machine("demo", "demo-0", Role::Worker, json!({})).await.ready().await;
@@ -236,15 +241,17 @@ async fn an_endpoint_a_bastion_an_identity_and_small_settings_can_come_later() {
     world.set_secret("other", &other.client_secret).await;
     world.identity("other", json!({"clientID": other.client_id})).await;
     world.simulator().clear_calls();
-    let changed = change(&cluster, |spec| {
-        spec["identityRef"]["name"] = json!("other");
-        spec["controlPlaneEndpoint"] = json!({"host": "api.example", "port": 443});
-        spec["bastionSpec"] = json!({"azureBastion": {"sku": "Standard", "enableTunneling": true}});
-        let subnet = &mut spec["networkSpec"]["subnets"][0];
-        subnet["privateEndpoints"][0]["applicationSecurityGroups"] = json!([application]);
-        subnet["natGateway"]["ip"]["dnsName"] = json!("egress.example");
-    })
-    .await;
+    let changed = world
+        .planned_edit(&cluster, |spec| {
+            spec["identityRef"]["name"] = json!("other");
+            spec["controlPlaneEndpoint"] = json!({"host": "api.example", "port": 443});
+            spec["bastionSpec"] =
+                json!({"azureBastion": {"sku": "Standard", "enableTunneling": true}});
+            let subnet = &mut spec["networkSpec"]["subnets"][0];
+            subnet["privateEndpoints"][0]["applicationSecurityGroups"] = json!([application]);
+            subnet["natGateway"]["ip"]["dnsName"] = json!("egress.example");
+        })
+        .await;
     assert!(changed.is("BastionHostReady", plimsoll_core::Truth::True));
     let properties = |path| resource(&world, path)["properties"].clone();
     assert_eq!(properties("bastionHosts/demo-azure-bastion")["enableTunneling"], true);
@@ -257,6 +264,6 @@ async fn an_endpoint_a_bastion_an_identity_and_small_settings_can_come_later() {
         "egress"
     );
     assert!(world.cloud.writes().iter().all(|call| call.client_id == other.client_id));
-    world.delete_cluster("demo").await;
+    world.planned_deletion(Kind::Cluster, "demo").await;
     world.cloud.assert_as_before().await;
 }

@@ -1,5 +1,6 @@
 //! Only the conditions that apply.
 
+use futures::future::join_all;
 use plimsoll_core::Truth;
 use serde_json::json;
 
@@ -42,10 +43,9 @@ async fn p_17_each_shape_of_cluster_has_exactly_its_conditions() {
             usual.replace("LoadBalancers ", ""),
         ),
     ];
-    for (name, spec, _) in &shapes {
-        world.cluster(name, spec.clone()).await;
-    }
-    world.all_ready().await;
+    world
+        .planned(join_all(shapes.iter().map(|(name, spec, _)| world.cluster(name, spec.clone()))))
+        .await;
     for (name, _, expected) in &shapes {
         let object = world.object(Kind::AzureCluster, name);
         let cluster = object.get().await;
@@ -79,12 +79,13 @@ async fn p_17_each_shape_of_cluster_has_exactly_its_conditions() {
     assert_eq!(endpoint("default").await, host(&ours["properties"]["dnsSettings"]["fqdn"]));
     assert_eq!(endpoint("private").await, host(&json!("apiserver.private.capz.io")));
     assert_eq!(endpoint("own-everything").await, host(&address["properties"]["ipAddress"]));
-    for (name, ..) in &shapes {
-        world.object(Kind::Cluster, name).delete().await;
+    let plan = world.plan(&["--delete"]).await;
+    for kept in
+        ["virtual network theirs", "subnet nodes", "public IP theirs", "resource group tenant"]
+    {
+        assert!(plan.kept().contains(&kept.into()), "{kept} is not in {:?}", plan.kept());
     }
-    for (name, ..) in &shapes {
-        world.object(Kind::Cluster, name).gone().await;
-    }
+    world.as_planned(&plan, join_all(shapes.iter().map(|it| world.delete_cluster(it.0)))).await;
     world.cloud.assert_as_before().await;
 }
 

@@ -160,10 +160,11 @@ async fn p_14_a_mistyped_subnet_of_the_users_can_be_corrected() {
         it.reason("Degraded") == "DependencyFailed" && it.is("Progressing", Truth::False)
     };
     cluster.until("stuck", stuck).await;
-    change(&cluster, |spec| {
-        spec["networkSpec"]["subnets"][1] = json!({"name": "workers", "role": "node"})
-    })
-    .await;
+    world
+        .planned_edit(&cluster, |spec| {
+            spec["networkSpec"]["subnets"][1] = json!({"name": "workers", "role": "node"})
+        })
+        .await;
 }
 
 #[tokio::test]

@@ -58,14 +58,6 @@ async fn bring_their_network(world: &World, subnets: &[&str]) -> Value {
     world.cloud.bring_network("net", "theirs", subnets).await
 }
 
-/// Edits the spec, and waits until Azure is as it says.
-async fn change(cluster: &Object, edit: impl FnOnce(&mut Value)) -> Version {
-    let mut spec = cluster.get().await["spec"].clone();
-    edit(&mut spec);
-    cluster.patch(json!({"spec": spec})).await;
-    cluster.ready().await
-}
-
 /// Each write so far, as its method and the end of its path.
 fn writes(world: &World) -> Vec<String> {
     let describe = |path: &str| path.split("/Microsoft.Network/").last().unwrap().to_owned();

@@ -22,7 +22,7 @@ async fn az_5_the_users_group_is_never_tagged_or_deleted() {
     let cluster = world.cluster("demo", json!({"additionalTags": {"a": "b"}})).await;
     cluster.ready().await;
     assert!(cluster.history().await.iter().all(|it| it.condition("ResourceGroupReady").is_none()));
-    world.delete_cluster("demo").await;
+    world.planned_deletion(Kind::Cluster, "demo").await;
     assert!(!world.simulator().get(&group).unwrap().to_string().contains(OWNED));
     world.cloud.assert_as_before().await;
 }
@@ -45,7 +45,11 @@ async fn a_group_goes_as_a_whole_and_what_is_outside_it_goes_too() {
         services(&guest)
     );
 
-    world.delete_cluster("demo").await;
+    let plan = world.planned_deletion(Kind::Cluster, "demo").await;
+    assert_eq!(
+        plan.change("delete virtual network demo-vnet")["why"],
+        "it goes with resource group demo"
+    );
     let group = format!("DELETE {}", world.cloud.group_id("demo"));
     let zone = |rest: &str| format!("DELETE privateDnsZones/ours.example{rest}");
     let mut deleted = deletions(&world);
@@ -54,7 +58,7 @@ async fn a_group_goes_as_a_whole_and_what_is_outside_it_goes_too() {
         deleted,
         [group, zone(""), zone("/A/apiserver"), zone("/virtualNetworkLinks/demo-vnet-link")]
     );
-    world.delete_cluster("guest").await;
+    world.planned_deletion(Kind::Cluster, "guest").await;
     world.cloud.assert_as_before().await;
 }
 
@@ -64,7 +68,8 @@ async fn our_group_stays_while_it_holds_something_of_the_users() {
     let spec = json!({"bastionSpec": {"azureBastion": {}}, "networkSpec": {"vnet": {"resourceGroup": "second"}}});
     world.cluster("demo", spec).await.ready().await;
     world.cloud.bring(&world.cloud.id("demo", ACCOUNT), json!({})).await;
-    world.delete_cluster("demo").await;
+    let plan = world.planned_deletion(Kind::Cluster, "demo").await;
+    assert_eq!(plan.kept(), ["resource group demo"]);
     assert_eq!(world.cloud.added().await, [world.cloud.group_id("demo").to_lowercase()]);
     world.cloud.get("demo", ACCOUNT).await;
     until_event(
@@ -151,10 +156,11 @@ async fn an_outbound_balancer_keeps_its_tuning_and_stays_while_services_use_it()
     };
     simulator.edit(&balancer, add).unwrap();
 
-    change(&cluster, |spec| {
-        spec["networkSpec"]["nodeOutboundLB"]["idleTimeoutInMinutes"] = json!(9)
-    })
-    .await;
+    world
+        .planned_edit(&cluster, |spec| {
+            spec["networkSpec"]["nodeOutboundLB"]["idleTimeoutInMinutes"] = json!(9)
+        })
+        .await;
     let rule =
         &resource(&world, "loadBalancers/demo")["properties"]["outboundRules"][0]["properties"];
     assert_eq!(

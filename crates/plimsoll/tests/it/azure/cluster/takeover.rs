@@ -88,6 +88,7 @@ async fn a_healthy_cluster_is_adopted_without_a_write_and_loses_its_stale_condit
     let world = World::builder().without_operator().await;
     build_as_capz(&world).await;
     let cluster = store_as_capz(&world, built_spec(), &ALWAYS).await;
+    world.plan(&[]).await.assert_empty();
     world.operator.start().await;
     let adopted = cluster.ready().await;
     assert_eq!(writes(&world), [""; 0]);
@@ -98,12 +99,12 @@ async fn a_healthy_cluster_is_adopted_without_a_write_and_loses_its_stale_condit
     assert!(adopted.at("metadata.annotations").get(BLOCK_MOVE).is_none());
     assert!(cluster.history().await.iter().all(|it| !it.is("Ready", Truth::False)));
 
-    change(&cluster, |spec| spec["additionalTags"]["late"] = json!("2")).await;
+    world.planned_edit(&cluster, |spec| spec["additionalTags"]["late"] = json!("2")).await;
     assert_eq!(
         world.cloud.get("old", "Microsoft.Network/routeTables/old-routetable").await["tags"]["late"],
         "2"
     );
-    world.delete_cluster("old").await;
+    world.planned_deletion(Kind::Cluster, "old").await;
     assert_eq!(world.cloud.inventory().await.len(), 0);
 }
 
@@ -145,6 +146,8 @@ async fn nothing_is_written_or_deleted_while_the_service_operator_manages_the_gr
     set_policy("old", "manage", owned.clone()).await;
     set_policy("unrelated", "manage", json!({})).await;
     cluster.patch(json!({"spec": {"additionalTags": {"new": "1"}}})).await;
+    let problems = world.plan(&[]).await.problems();
+    assert!(problems.concat().starts_with("Azure Service Operator still manages"), "{problems:?}");
     world.operator.start().await;
 
     let refused = cluster.until_is("Degraded", Truth::True).await;

@@ -50,10 +50,23 @@ impl World {
         plan
     }
 
-    /// Patches a spec as planned, and gives the object once it is ready.
-    pub(crate) async fn planned_patch(&self, object: &Object, spec: Value) -> Version {
+    /// Makes edits while the operator is stopped, and has it then do as planned.
+    pub(crate) async fn planned<T>(&self, edits: impl Future<Output = T>) -> T {
+        self.operator.stop().await;
+        let result = edits.await;
+        self.as_planned(&self.plan(&[]).await, self.operator.start()).await;
+        result
+    }
+
+    /// Edits a spec as planned, and gives the object once it is ready.
+    pub(crate) async fn planned_edit(
+        &self,
+        object: &Object,
+        edit: impl FnOnce(&mut Value),
+    ) -> Version {
         let live = object.get().await;
-        let metadata = json!({"name": object.name});
+        let (metadata, mut spec) = (json!({"name": object.name}), live["spec"].clone());
+        edit(&mut spec);
         let file = json!({"apiVersion": live["apiVersion"], "kind": live["kind"], "metadata": metadata, "spec": spec});
         let plan = self.plan_of(&[file], &[]).await;
         self.as_planned(&plan, object.patch(json!({"spec": spec}))).await;

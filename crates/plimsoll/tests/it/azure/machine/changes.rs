@@ -19,12 +19,13 @@ async fn p_16_tags_and_extensions_follow_the_spec_and_others_tags_stay() {
     machine.ready().await;
     let before = machine.history().await.len();
 
-    machine.patch(json!({"spec": {"additionalTags": {"a": null, "b": "2"}, "vmExtensions": script("second")}})).await;
-    machine.ready().await;
-    world
-        .object(Kind::AzureCluster, "demo")
-        .patch(json!({"spec": {"additionalTags": {"b": "0", "c": "3"}}}))
-        .await;
+    let edit = |spec: &mut Value| {
+        spec["additionalTags"] = json!({"a": null, "b": "2"});
+        spec["vmExtensions"] = script("second");
+    };
+    world.planned_edit(&machine, edit).await;
+    let cluster = world.object(Kind::AzureCluster, "demo");
+    world.planned_edit(&cluster, |spec| spec["additionalTags"] = json!({"b": "0", "c": "3"})).await;
     let tags = || world.simulator().get(&vm_id("node")).unwrap()["tags"].clone();
     eventually("the cluster's tag to arrive", async || tags()["c"] == "3").await;
     assert_eq!(
@@ -39,7 +40,7 @@ async fn p_16_tags_and_extensions_follow_the_spec_and_others_tags_stay() {
         .collect();
     assert_eq!(commands, ["first", "second"]);
 
-    machine.patch(json!({"spec": {"vmExtensions": null}})).await;
+    world.planned_edit(&machine, |spec| spec["vmExtensions"] = Value::Null).await;
     assert_eq!(machine.ready().await.condition("VMExtensionsReady"), None);
     assert_eq!(world.simulator().get(&format!("{}/extensions/CustomScript", vm_id("node"))), None);
     assert!(machine.history().await[before..].iter().all(|it| it.is(READY, True)));

@@ -20,6 +20,11 @@ async fn each_machine_has_exactly_the_conditions_that_apply_and_leaves_nothing()
         world.cloud.id("identities", "Microsoft.ManagedIdentity/userAssignedIdentities/nodes");
     world.cloud.bring_group("identities").await;
     world.cloud.bring(&identity, json!({})).await;
+    world.cloud.bring_group("images").await;
+    for path in ["", "/images/n", "/images/n/versions/1.0.0"] {
+        let id = world.cloud.id("images", &format!("Microsoft.Compute/galleries/g{path}"));
+        world.cloud.bring(&id, json!({})).await;
+    }
     world.cluster("demo", json!({})).await;
     world.cluster("flat", json!({"location": ZONELESS_LOCATION})).await;
     world.all_ready().await;
@@ -87,10 +92,11 @@ async fn each_machine_has_exactly_the_conditions_that_apply_and_leaves_nothing()
             "AvailabilitySetReady InboundNATRulesReady",
         ),
     ];
-    for (cluster, name, role, changes, _) in &table {
+    let machines = table.iter().map(|(cluster, name, role, changes, _)| {
         let zone = json!({"spec": {"failureDomain": (*name == "worker").then_some("2")}});
-        world.machine_with(cluster, name, *role, changes.clone(), zone).await;
-    }
+        world.machine_with(cluster, name, *role, changes.clone(), zone)
+    });
+    world.planned(futures::future::join_all(machines)).await;
     for (_, name, _, _, further) in &table {
         let version = world.object(Kind::AzureMachine, name).ready().await;
         let expected = ["VMRunning", "NetworkInterfacesReady", "DisksReady"]
@@ -122,12 +128,12 @@ async fn each_machine_has_exactly_the_conditions_that_apply_and_leaves_nothing()
         2
     );
 
-    world.delete_machine("flat-0").await;
+    let plan = world.planned_deletion(Kind::Machine, "flat-0").await;
+    assert_eq!(plan.kept(), ["availability set flat_flat-md-0-as"]);
     world.cloud.get("flat", "Microsoft.Compute/availabilitySets/flat_flat-md-0-as").await;
-    futures::future::join_all(
-        table.iter().filter(|it| it.1 != "flat-0").map(|it| world.delete_machine(it.1)),
-    )
-    .await;
+    let rest =
+        table.iter().filter(|it| it.1 != "flat-0").map(|it| world.object(Kind::Machine, it.1));
+    world.planned(futures::future::join_all(rest.map(async |it| it.delete().await))).await;
     world.cloud.assert_as_before().await;
 }
 

@@ -87,7 +87,7 @@ async fn os_4_capzs_machines_are_adopted_without_a_write_and_removed_in_full() {
         .until("it is being deleted", |it| it.at("metadata.deletionTimestamp").is_string())
         .await;
 
-    world.operator.start().await;
+    world.as_planned(&world.plan(&[]).await, world.operator.start()).await;
     let adopted = machine.ready().await;
     assert!(operations(&adopted).is_empty() && adopted.at("status.failureReason").is_null());
     assert_eq!(
@@ -103,7 +103,7 @@ async fn os_4_capzs_machines_are_adopted_without_a_write_and_removed_in_full() {
     assert!(
         world.cloud.writes().iter().all(|it| it.method == "DELETE" && it.path.contains("doomed"))
     );
-    world.delete_machine("kept").await;
+    world.planned_deletion(Kind::Machine, "kept").await;
     world.cloud.assert_as_before().await;
 }
 
