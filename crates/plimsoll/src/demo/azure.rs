@@ -12,12 +12,13 @@ use plimsoll_lab::{
     free_port,
 };
 use serde_json::{Value, json};
+use tokio::time::timeout;
 
 use super::{
     screen::Screen,
     stage::{Stage, listening},
     tour::in_time,
-    view::{Scene, View, expected},
+    view::{PATIENCE, Scene, View, expected},
 };
 use crate::{
     manifests::to_yaml,
@@ -34,6 +35,8 @@ const NETWORK: &str = "Microsoft.Network/virtualNetworks/shared";
 pub(super) struct Azure<'a> {
     _operator: Tethered,
     cloud: Simulator,
+    /// Those that lead to the simulator.
+    flags: [String; 4],
     stage: &'a Stage,
     view: View,
 }
@@ -63,15 +66,17 @@ impl<'a> Azure<'a> {
         stage.apply(screen, "azure-manifests.yaml", &yaml).await?;
         let account = stage.plane.service_account_kubeconfig("capz-system", "capz-manager").await?;
         let mut run = stage.run_with_webhooks("azure", &account, port)?;
-        run.arg(format!("--azure-resource-manager-endpoint={}", cloud.url()))
-            .arg(format!("--azure-authority-host={}", cloud.url()))
-            .arg(format!("--azure-managed-identity-endpoint={}", cloud.managed_identity_url()))
-            .args(["--sync-period=3s", "--ca-certs"])
-            .arg(authority);
+        let flags = [
+            format!("--azure-resource-manager-endpoint={}", cloud.url()),
+            format!("--azure-authority-host={}", cloud.url()),
+            format!("--azure-managed-identity-endpoint={}", cloud.managed_identity_url()),
+            format!("--ca-certs={}", authority.display()),
+        ];
+        run.args(&flags).arg("--sync-period=3s");
         let _operator = Tethered::spawn(&mut run).context("cannot start the operator")?;
         listening(port).await?;
         let source = Source::find(stage.plane.client()?, Some(NAMESPACE)).await?;
-        Ok(Self { _operator, cloud, stage, view: View::of(&source, Some(Kind::Cluster)) })
+        Ok(Self { _operator, cloud, flags, stage, view: View::of(&source, Some(Kind::Cluster)) })
     }
 
     async fn build(&mut self, screen: &mut Screen) -> Result<()> {
@@ -121,7 +126,8 @@ impl<'a> Azure<'a> {
 
     async fn delete(&mut self, screen: &mut Screen, held_before: &BTreeSet<String>) -> Result<()> {
         screen.pause().await;
-        screen.heading("13. Delete both.")?;
+        screen.heading("13. Preview a teardown, and delete both.")?;
+        self.preview(screen).await?;
         screen.command(&format!("kubectl -n {NAMESPACE} delete cluster {}", CLUSTERS.join(" ")))?;
         for cluster in CLUSTERS {
             in_time(self.api(Kind::Cluster)?.delete(cluster, &Default::default())).await?;
@@ -134,6 +140,25 @@ impl<'a> Azure<'a> {
             calls.iter().any(|it| it.is_write() && it.path.to_lowercase().starts_with(&theirs));
         ensure!(self.cloud.inventory() == *held_before && !wrote, expected(claim));
         screen.confirm(claim)
+    }
+
+    async fn preview(&self, screen: &mut Screen) -> Result<()> {
+        let arguments = format!("plan -n {NAMESPACE} --delete cluster/{}", CLUSTERS[1]);
+        screen.command(&format!("plimsoll {arguments}"))?;
+        let mut plan = tokio::process::Command::new(std::env::current_exe()?);
+        plan.args(arguments.split(' ')).args(&self.flags).kill_on_drop(true);
+        plan.env_clear().env("KUBECONFIG", self.stage.plane.kubeconfig());
+        let before = self.cloud.inventory();
+        let ended = timeout(PATIENCE, plan.output()).await.context("the plan took too long")??;
+        let text = String::from_utf8_lossy(&[ended.stdout, ended.stderr].concat()).into_owned();
+        screen.plain(&format!("\n{text}"))?;
+        let claim = "The plan keeps the brought network, and has changed nothing.";
+        let keeps =
+            ended.status.code() == Some(2) && text.contains("keep    virtual network shared");
+        ensure!(keeps && self.cloud.inventory() == before, expected(claim));
+        screen.confirm(claim)?;
+        screen.pause().await;
+        Ok(())
     }
 
     /// The conditions about a cluster's parts, all of which are True once it is ready.
