@@ -107,7 +107,8 @@ impl Plan {
         ];
         let kinds = Arc::new(Kinds::of(&operators, self.rehearsal.gates()));
         let named = self.namespace.as_deref().filter(|name| !name.is_empty());
-        let mut given = files::read(&self.files, &kinds, named)?;
+        let mut remarks = Remarks::default();
+        let mut given = files::read(&self.files, &kinds, named, &mut remarks)?;
         let client = self.connect().await?;
         let home = named.or(client.as_ref().map(Client::default_namespace)).unwrap_or("default");
         files::place(&mut given, &kinds, home);
@@ -120,7 +121,7 @@ impl Plan {
             namespaces.insert(home.into());
         }
         let namespaces = (!self.all_namespaces).then_some(namespaces);
-        let (mut store, mut remarks) = (Store::new(Arc::clone(&kinds)), Remarks::default());
+        let mut store = Store::new(Arc::clone(&kinds));
         let live = client.clone().map(|client| Live::new(client, namespaces.clone()));
         match &live {
             Some(live) => live.copy(&mut store, &given, selected.as_ref()).await?,

@@ -7,6 +7,7 @@ use plimsoll_kube::cluster_api::CLUSTER_NAME_LABEL;
 use plimsoll_kube::rehearsal::Subject;
 use serde_json::{Value, json};
 
+use super::kinds::sounds_like_ours;
 use super::object::{Object, subject, title};
 use super::remarks::{Class, Remarks};
 use super::sandbox::Store;
@@ -75,8 +76,15 @@ pub(super) fn step(store: &mut Store) {
     orphans.iter().for_each(|it| store.delete(it));
 }
 
-/// Names each reference that leads nowhere.
+/// Names each reference that leads nowhere, or to what a takeover would leave unattended.
 pub(super) fn check(store: &Store, remarks: &mut Remarks) {
+    for cluster in store.of_kind("Cluster") {
+        let kind = cluster.text("/spec/infrastructureRef/kind");
+        if sounds_like_ours(kind) && store.kinds().named(kind).is_none() {
+            let message = format!("spec.infrastructureRef: Plimsoll has no kind {kind}");
+            remarks.problem(&cluster.subject(), Class::Permanent, "Unsupported", message);
+        }
+    }
     for (owner, _, it) in owners(store).iter().filter(|(.., it)| store.recall(it).is_none()) {
         let message = format!("spec.infrastructureRef: there is no {}", title(it));
         remarks.problem(&owner.subject(), Class::Waiting, "InfrastructureMissing", message);

@@ -1,5 +1,6 @@
 //! The objects of `-f`.
 
+use std::collections::BTreeSet;
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
@@ -12,22 +13,32 @@ use plimsoll_kube::yaml;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::kinds::{Kind, Kinds, version_of};
+use super::kinds::{Kind, Kinds, sounds_like_ours, version_of};
 use super::object::{Object, is_name, title};
+use super::remarks::Remarks;
 
 const LIMIT_MIB: u64 = 16;
 
 /// The objects whose kinds bear on a plan. `only` is the namespace that they must not contradict.
-pub(super) fn read(files: &[PathBuf], kinds: &Kinds, only: Option<&str>) -> Result<Vec<Value>> {
-    let mut objects = Vec::new();
+pub(super) fn read(
+    files: &[PathBuf],
+    kinds: &Kinds,
+    only: Option<&str>,
+    remarks: &mut Remarks,
+) -> Result<Vec<Value>> {
+    let (mut objects, mut skipped) = (Vec::new(), BTreeSet::new());
     for file in files {
         let name = if file == "-" { "standard input".into() } else { file.display().to_string() };
         let content = content(file).map_err(|why| anyhow!("cannot read {name}: {why}"))?;
-        let parsed = parse(&content, kinds, only);
+        let parsed = parse(&content, kinds, only, &mut skipped);
         objects.extend(parsed.map_err(|why| anyhow!("cannot use {name}: {why}; mend the file"))?);
     }
     if objects.is_empty() && !files.is_empty() {
         bail!("the files hold no object of Cluster API, OpenStack or Azure; check -f");
+    }
+    if !skipped.is_empty() {
+        let skipped = Vec::from_iter(skipped).join(", ");
+        remarks.note(None, format!("these kinds in the files were skipped: {skipped}"));
     }
     Ok(objects)
 }
@@ -47,12 +58,19 @@ fn content(file: &Path) -> Result<Vec<u8>> {
     Ok(content)
 }
 
-fn parse(content: &[u8], kinds: &Kinds, only: Option<&str>) -> Result<Vec<Value>> {
+fn parse(
+    content: &[u8],
+    kinds: &Kinds,
+    only: Option<&str>,
+    skipped: &mut BTreeSet<String>,
+) -> Result<Vec<Value>> {
     let mut objects = Vec::new();
     for object in yaml::objects(content)? {
         let name = title(&object.subject());
         if let Some(kind) = kind_of(&object, kinds).map_err(|why| anyhow!("{name}: {why}"))? {
             objects.push(tidy(object, kind, only).map_err(|why| anyhow!("{name}: {why}"))?);
+        } else {
+            skipped.insert(object.subject().kind);
         }
     }
     Ok(objects)
@@ -62,7 +80,6 @@ fn parse(content: &[u8], kinds: &Kinds, only: Option<&str>) -> Result<Vec<Value>
 fn kind_of<'a>(object: &Value, kinds: &'a Kinds) -> Result<Option<&'a Kind>> {
     let name = object.text("/kind");
     let group = object.text("/apiVersion").rsplit_once('/').map_or("", |(group, _)| group);
-    let has_our_name = ["OpenStack", "Azure"].iter().any(|it| name.starts_with(it));
     match kinds.named(name) {
         Some(kind) if kind.resource.group != group && kind.provider.is_none() => Ok(None),
         Some(kind)
@@ -71,7 +88,7 @@ fn kind_of<'a>(object: &Value, kinds: &'a Kinds) -> Result<Option<&'a Kind>> {
             Ok(Some(kind))
         }
         Some(kind) => bail!("its apiVersion should be {}", kind.resource.api_version),
-        None if has_our_name && group == "infrastructure.cluster.x-k8s.io" => {
+        None if sounds_like_ours(name) && group == "infrastructure.cluster.x-k8s.io" => {
             bail!("Plimsoll has no such kind")
         }
         None => Ok(None),
@@ -147,7 +164,7 @@ items:
         let windows = format!("\u{feff}{}", FILE.replace('\n', " \r\n"));
         let wide: Vec<_> = windows.encode_utf16().flat_map(u16::to_le_bytes).collect();
         for file in [FILE.as_bytes(), windows.as_bytes(), &wide] {
-            assert_eq!(parse(file, &kinds, None).unwrap(), expected);
+            assert_eq!(parse(file, &kinds, None, &mut BTreeSet::new()).unwrap(), expected);
         }
     }
 
@@ -165,7 +182,9 @@ items:
             ("kind: Secret", "kind: AzureCluster", &format!("should be {ours}")),
         ] {
             let file = FILE.replacen(from, to, 1);
-            let error = parse(file.as_bytes(), &kinds, Some("a")).unwrap_err().to_string();
+            let error = parse(file.as_bytes(), &kinds, Some("a"), &mut BTreeSet::new())
+                .unwrap_err()
+                .to_string();
             assert!(error.contains(words) && !error.contains("hunter2"), "{error}");
         }
     }

@@ -187,6 +187,11 @@ impl Kind {
     }
 }
 
+/// Whether a kind is one of a provider that Plimsoll replaces, or is meant to be.
+pub(super) fn sounds_like_ours(kind: &str) -> bool {
+    ["OpenStack", "Azure"].iter().any(|it| kind.starts_with(it))
+}
+
 pub(super) fn version_of(object: &Value) -> &str {
     object.text("/apiVersion").rsplit('/').next().unwrap_or_default()
 }

@@ -214,6 +214,14 @@ impl Rollouts {
         self.running.push((new, old));
     }
 
+    /// Names each group whose machines could not be planned.
+    pub(super) fn check(&self, remarks: &mut Remarks) {
+        for (group, _) in &self.pending {
+            let message = "waiting for the infrastructure of its Cluster";
+            remarks.problem(group, Class::Waiting, "WaitingForClusterInfrastructure", message);
+        }
+    }
+
     /// Makes one machine from each new template that is still unused, to find its mistakes.
     /// Returns each Machine with its template.
     pub(super) fn try_templates(

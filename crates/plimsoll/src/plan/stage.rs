@@ -78,6 +78,7 @@ impl Stage {
     async fn direct(mut self, rehearsal: &Rehearsal, idle: &Notify) -> Result<Report> {
         let record = self.settle(rehearsal, idle).await?;
         cluster_api::check(&self.sandbox.store.lock(), &mut self.remarks);
+        self.rollouts.check(&mut self.remarks);
 
         // What a trial machine would change is no part of the plan, so it comes afterwards.
         let rollouts = std::mem::take(&mut self.rollouts);

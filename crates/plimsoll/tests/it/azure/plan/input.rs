@@ -2,11 +2,12 @@
 
 use std::fs::{self, File};
 
-use plimsoll_lab::{ScratchDir, free_port};
+use kube::api::Patch;
+use plimsoll_lab::{ControlPlane, ScratchDir, cluster_api, free_port, upstream};
 
 use super::*;
 use crate::harness::until_allowed;
-use crate::program::{Running, fails, plimsoll};
+use crate::program::{Running, fails, plimsoll, succeeds};
 
 #[tokio::test]
 async fn a_complete_file_needs_no_cluster_and_prints_in_three_formats() {
@@ -50,6 +51,7 @@ async fn a_complete_file_needs_no_cluster_and_prints_in_three_formats() {
         "{text}"
     );
     assert!(text.contains("Note: no cluster was read"), "{text}");
+    assert!(text.contains("were skipped: KubeadmConfigTemplate.\n"), "{text}");
     let graph = print("mermaid").await;
     assert!(
         graph.starts_with("flowchart LR\n") && graph.contains("[\"MachineDeployment/demo-md\"]"),
@@ -100,6 +102,53 @@ async fn a_tenant_needs_only_to_read_one_provider_in_one_namespace() {
         "{ended:?}"
     );
     fails(command.arg("cluster/dmeo"), "there is no Cluster/dmeo in namespace").await;
+}
+
+#[tokio::test]
+async fn capzs_own_definitions_are_enough() {
+    let (world, plane) = tokio::join!(World::start(), ControlPlane::start());
+    let (plane, mut command) = (plane.unwrap(), world.planner().command());
+    command.arg("--kubeconfig").arg(plane.kubeconfig());
+    fails(&mut command, "does not serve OpenStackClusters or AzureClusters; apply the output")
+        .await;
+
+    let Some(folder) = upstream::path("azure/crds") else { return };
+    for file in fs::read_dir(folder).unwrap() {
+        plane.apply(&fs::read_to_string(file.unwrap().path()).unwrap()).await.unwrap();
+    }
+    plane.apply(cluster_api::CRDS).await.unwrap();
+    let namespace =
+        json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": world.name}});
+    plane.apply(&namespace.to_string()).await.unwrap();
+    world.cluster("demo", json!({})).await;
+    world.machine("demo", "demo-0", Role::ControlPlane, json!({})).await;
+    world.all_ready().await;
+    use Kind::{AzureCluster, AzureClusterIdentity, AzureMachine, Cluster, Machine, Secret};
+    for kind in [Secret, AzureClusterIdentity, AzureCluster, AzureMachine, Cluster, Machine] {
+        let api = kind.api(&plane.client().unwrap(), &world.name);
+        for object in world.list(kind).await {
+            let anew = json!({"uid": null, "resourceVersion": null, "managedFields": null, "ownerReferences": null});
+            let copy = merged(Value::clone(&object), json!({"metadata": anew}));
+            api.create(&Default::default(), &serde_json::from_value(copy).unwrap()).await.unwrap();
+            if object.at("status.ready") == true {
+                let status = Patch::Merge(json!({"status": {"ready": true}}));
+                api.patch_status(object.text("metadata.name"), &Default::default(), &status)
+                    .await
+                    .unwrap();
+            }
+        }
+    }
+    assert_eq!(succeeds(&mut command).await, "No change.\n");
+
+    // A takeover would leave this one unattended.
+    let spec = json!({"infrastructureRef": {"kind": "AzureManagedCluster"}});
+    let managed = object("Cluster", json!({"metadata": {"name": "aks"}, "spec": spec}));
+    plane.apply_in(&world.name, &managed.to_string()).await.unwrap();
+    let ended = Running::start(&mut command).end().await;
+    assert!(
+        ended.status.code() == Some(1) && ended.out.contains("has no kind AzureManagedCluster"),
+        "{ended:?}"
+    );
 }
 
 #[tokio::test]
