@@ -43,10 +43,6 @@ impl Imagined {
     pub(super) fn amend(&self, real: Value) -> Option<Value> {
         let key = key_of(&real, "id");
         let is_gone = |key: &str| self.find(key) == Some(None);
-        // A private endpoint takes its interface along, while a VM leaves its disks.
-        if key.contains("/networkinterfaces/") && is_gone(&key_of(&real, "managedBy")) {
-            return None;
-        }
         let mut resource = self.find(&key).unwrap_or(Some(real))?;
         if key.contains("/availabilitysets/") {
             let mut members =
@@ -146,6 +142,16 @@ impl Session {
             children.extend(after.clone());
             merge(&mut parent, &json!({"properties": {list: children}}));
             imagined.store(id.parent(), Some(parent), false);
+        }
+        if let (Some(endpoint), None, true) =
+            (&before, &after, *id.kind() == kind::PRIVATE_ENDPOINT)
+        {
+            // It takes its interface along.
+            for interface in
+                endpoint["properties"]["networkInterfaces"].as_array().into_iter().flatten()
+            {
+                imagined.store(&Id::scope(&key_of(interface, "id")), None, false);
+            }
         }
         imagined.store(id, after.clone(), before.is_none());
         Ok([before, after].map(Option::unwrap_or_default))

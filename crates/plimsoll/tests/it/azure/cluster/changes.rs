@@ -264,6 +264,6 @@ async fn an_endpoint_a_bastion_an_identity_and_small_settings_can_come_later() {
         "egress"
     );
     assert!(world.cloud.writes().iter().all(|call| call.client_id == other.client_id));
-    world.planned_deletion(Kind::Cluster, "demo").await;
+    assert_eq!(world.planned_deletion(Kind::Cluster, "demo").await.kept(), [""; 0]);
     world.cloud.assert_as_before().await;
 }

@@ -10,6 +10,13 @@ fn comparable(calls: impl IntoIterator<Item = String>) -> Vec<String> {
     let mut calls: Vec<_> = calls.into_iter().map(|it| it.to_lowercase()).collect();
     calls.sort();
     calls.dedup_by(|a, b| a == b && a.starts_with("delete "));
+    // A group goes piece by piece only until its private endpoint has gone, however soon that is.
+    let endpoint =
+        calls.iter().find(|it| it.starts_with("delete ") && it.contains("/privateendpoints/"));
+    let group = endpoint.and_then(|it| it.split("/providers/").next()).map(String::from);
+    if let Some(group) = group.filter(|it| calls.contains(it)) {
+        calls.retain(|it| !it.starts_with(&format!("{group}/providers/microsoft.network/")));
+    }
     calls
 }
 
