@@ -112,6 +112,21 @@ fn retagging(resource: &Value, request: &Value) -> Value {
     json!({"tags": tags})
 }
 
+/// The disks and interfaces that Azure deletes along with a resource.
+pub(crate) fn dependants(id: &Id, resource: &Value) -> Vec<Id> {
+    let list = |it: &Value| it.as_array().cloned().unwrap_or_default();
+    let parse = |of: &'static Kind, link: &Value| Id::parse(of, link["id"].as_str()?);
+    let properties = &resource["properties"];
+    if *id.kind() == kind::PRIVATE_ENDPOINT {
+        let interfaces = list(&properties["networkInterfaces"]);
+        return interfaces.iter().filter_map(|it| parse(&kind::INTERFACE, it)).collect();
+    }
+    let mut disks = list(&properties["storageProfile"]["dataDisks"]);
+    disks.push(properties["storageProfile"]["osDisk"].clone());
+    disks.retain(|disk| disk["deleteOption"] == "Delete");
+    disks.iter().filter_map(|disk| parse(&kind::DISK, &disk["managedDisk"])).collect()
+}
+
 impl Session {
     /// Takes a write in place of Azure. Returns its resource before and after, null if absent.
     pub(crate) async fn imagine(&self, write: &Write<'_>) -> Result<[Value; 2], Failure> {
@@ -143,15 +158,8 @@ impl Session {
             merge(&mut parent, &json!({"properties": {list: children}}));
             imagined.store(id.parent(), Some(parent), false);
         }
-        if let (Some(endpoint), None, true) =
-            (&before, &after, *id.kind() == kind::PRIVATE_ENDPOINT)
-        {
-            // It takes its interface along.
-            for interface in
-                endpoint["properties"]["networkInterfaces"].as_array().into_iter().flatten()
-            {
-                imagined.store(&Id::scope(&key_of(interface, "id")), None, false);
-            }
+        if let (Some(deleted), None) = (&before, &after) {
+            dependants(id, deleted).iter().for_each(|it| imagined.store(it, None, false));
         }
         imagined.store(id, after.clone(), before.is_none());
         Ok([before, after].map(Option::unwrap_or_default))

@@ -23,6 +23,7 @@ pub(crate) use reqwest::Method;
 pub(crate) use self::classify::Fault;
 pub(crate) use self::clouds::Endpoints;
 pub(crate) use self::id::Id;
+pub(crate) use self::imagined::dependants;
 pub(crate) use self::kind::Kind;
 pub(crate) use self::login::{Credentials, Proof};
 pub(crate) use self::operation::{Operation, Progress, State};

@@ -5,7 +5,7 @@ use plimsoll_kube::rehearsal::{Action, Change, Field, Recorder, Target};
 use serde_json::{Map, Value, json};
 
 use super::{Found, Reader, Request};
-use crate::client::{Id, Kind, Method, RECHECK, Write, Written, kind, reason};
+use crate::client::{Id, Kind, Method, RECHECK, Write, Written, dependants, kind, reason};
 
 /// What is secret, the user's own data, or of no interest.
 const UNSHOWN: [&str; 10] = [
@@ -143,7 +143,12 @@ impl Reader {
             let call = format!("{} {}", write.method, write.id);
             recorder.change(Change { action, target: target(id), call, fields, why });
         }
-        members.iter().for_each(|member| recorder.change(taken_along(member, id)));
+        let dependants = if deletes { dependants(id, &before) } else { Vec::new() };
+        for target in members.iter().map(member).chain(dependants.iter().map(target)) {
+            let why = Some(format!("it goes with {}", id.label()));
+            let (call, fields) = (String::new(), Vec::new());
+            recorder.change(Change { action: Action::Delete, target, call, fields, why });
+        }
         let answer = if write.method == Method::PUT { after } else { json!(null) };
         Ok(Written::Accepted { answer, operation: None })
     }
@@ -173,18 +178,13 @@ impl Reader {
     }
 }
 
-fn taken_along(member: &Found, group: &Id) -> Change {
+/// An item of a group's contents.
+fn member(member: &Found) -> Target {
     let known = MEMBERS.iter().find_map(|kind| {
         let full_name = format!("{}/{}", kind.namespace, kind.collection);
         full_name.eq_ignore_ascii_case(member.text("/type")).then_some(kind.noun)
     });
-    Change {
-        action: Action::Delete,
-        target: Target { noun: known.unwrap_or(member.text("/type")).into(), ..target(&member.id) },
-        call: String::new(),
-        fields: Vec::new(),
-        why: Some(format!("it goes with {}", group.label())),
-    }
+    Target { noun: known.unwrap_or(member.text("/type")).into(), ..target(&member.id) }
 }
 
 #[cfg(test)]
