@@ -19,7 +19,7 @@ use tokio::sync::Mutex;
 use self::tally::Tally;
 pub(crate) use self::tally::Write;
 use super::plan::{Plan, Planner};
-use super::{Builder, Cloud, Kind, Object, Operator, Version, World, eventually};
+use super::{BACKGROUND, Builder, Cloud, Kind, Object, Operator, Version, World, eventually};
 
 /// The kinds whose deletion `--delete` previews.
 const DELETABLE: [Kind; 4] =
@@ -211,7 +211,10 @@ impl Foresight {
         for object in list(plan, "problems").iter().map(|it| &it["object"]) {
             let kind = RECONCILED.iter().find(|kind| object["kind"] == format!("{kind:?}"));
             let api = kind.unwrap().api(&self.client, &self.namespace);
-            let live = api.get_opt(object["name"].as_str().unwrap()).await.unwrap();
+            // A connection made on the test's runtime would hang once that is held up by a `Drop`.
+            let name = object["name"].as_str().unwrap().to_owned();
+            let live = BACKGROUND.spawn(async move { api.get_opt(&name).await });
+            let live = live.await.unwrap().unwrap();
             if live.as_ref().map(Version::of).is_none_or(|it| it.is_settled()) {
                 return false;
             }
