@@ -21,6 +21,8 @@ async fn two_instances_split_a_fleet_by_watch_filter() {
 /// Each half of the fleet has a namespace, and that namespace's name as its filter.
 async fn split_by(flag: &str) {
     let world = World::builder().two_namespaces().without_operator().await;
+    let rights = world.control_plane.service_account_kubeconfig("capo-system", "capo-manager");
+    let rights = rights.await.unwrap();
     let (mut instances, mut machines) = (Vec::new(), Vec::new());
     for half in [&*world, world.other()] {
         let label = json!({"metadata": {"labels": {"cluster.x-k8s.io/watch-filter": half.name}}});
@@ -30,8 +32,7 @@ async fn split_by(flag: &str) {
         machines.push(machine);
         let flags = vec![
             format!("{flag}={}", half.name),
-            format!("--kubeconfig={}", world.control_plane.kubeconfig().display()),
-            format!("--leader-elect-namespace={}", world.name),
+            format!("--kubeconfig={}", rights.display()),
             "--leader-elect".into(),
             // A busy machine must not cost either its Lease.
             "--leader-elect-lease-duration=3m".into(),
@@ -47,8 +48,11 @@ async fn split_by(flag: &str) {
     instances[1].start().await;
     machines[1].ready().await;
 
-    let leases = Api::<Lease>::namespaced(world.client.clone(), &world.name);
-    let leases = leases.list(&Default::default()).await.unwrap();
+    let leases = Api::<Lease>::namespaced(world.client.clone(), "capo-system");
+    let mut leases = leases.list(&Default::default()).await.unwrap().items;
+    // Other tests keep Leases there too.
+    let logs = instances[0].log() + &instances[1].log();
+    leases.retain(|it| logs.contains(&format!("{}\"", it.metadata.name.as_ref().unwrap())));
     let holders = leases.iter().map(|it| it.spec.clone().unwrap().holder_identity.unwrap());
     assert_eq!(holders.collect::<HashSet<_>>().len(), 2);
     let writes = [instances[0].cloud_writes().await, instances[1].cloud_writes().await];
