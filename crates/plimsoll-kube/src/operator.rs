@@ -165,8 +165,7 @@ impl Operator {
         self
     }
 
-    /// Lets the operator adjust the Deployment that runs it.
-    #[doc(hidden)]
+    /// Lets the operator adjust the Deployment that runs it, whose first container is its own.
     #[must_use]
     pub fn with_deployment(self, edit: impl Fn(&mut Value) + Send + Sync + 'static) -> Self {
         Self { edit_deployment: Some(Box::new(edit)), ..self }

@@ -30,25 +30,26 @@ pub async fn main(operator: Operator) -> ExitCode {
     let matches = Command::command().about(about).long_about(None).get_matches();
     let result = match Command::from_arg_matches(&matches).unwrap_or_else(|usage| usage.exit()) {
         Command::Run(flags) => manager::serve(&flags, vec![operator]).await,
-        Command::Manifests { image } => print(operator, &image),
+        Command::Manifests { image } => print(&operator, &image),
     };
     let Err(error) = result else { return ExitCode::SUCCESS };
     let _ = writeln!(std::io::stderr(), "error: {error}");
     ExitCode::FAILURE
 }
 
-fn print(operator: Operator, image: &str) -> Result<(), Error> {
+fn print(operator: &Operator, image: &str) -> Result<(), Error> {
+    let mut objects = manifests::objects(operator, &Placement::in_cluster(image)?);
     // The image is not Plimsoll's, and its program has no operators to choose among.
-    let operator = operator.with_deployment(|deployment| {
+    for deployment in objects.iter_mut().filter(|it| it["kind"] == "Deployment") {
         let container = &mut deployment["spec"]["template"]["spec"]["containers"][0];
         container.as_object_mut().map(|fields| fields.remove("command"));
         if let Some(arguments) = container["args"].as_array_mut() {
             arguments.retain(|it| !it.as_str().is_some_and(|it| it.starts_with("--controllers")));
         }
-    });
+    }
     let mut out = std::io::stdout().lock();
     // JSON documents, which are YAML to every reader.
-    manifests::objects(&operator, &Placement::in_cluster(image)?)
+    objects
         .iter()
         .try_for_each(|object| writeln!(out, "---\n{object:#}"))
         .map_err(|error| Error::new(format!("cannot print the manifests: {error}")))

@@ -16,12 +16,13 @@ use crate::{
     run::Run,
 };
 
-/// Flags of `run` that the probes, Services or rights depend on.
-const FIXED: [&str; 7] = [
+/// Flags of `run` that the replicas, probes, Services or rights depend on.
+const FIXED: [&str; 8] = [
     "context",
     "diagnostics-address",
     "health-addr",
     "kubeconfig",
+    "leader-elect",
     "leader-elect-namespace",
     "webhook-host",
     "webhook-port",

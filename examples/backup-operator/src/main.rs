@@ -1,4 +1,4 @@
-//! A whole operator: each Backup keeps a copy of one ConfigMap in the folder `$BACKUP_DIR`.
+//! A whole operator: each Backup keeps a copy of one ConfigMap in a folder.
 
 use std::{io::ErrorKind, path::PathBuf, process::ExitCode};
 
@@ -9,6 +9,7 @@ use plimsoll_core::{Condition, Failure, Part, Verdict};
 use plimsoll_kube::{Cache, Context, Error, Install, Key, Operator, Reconciler, Runtime, Stopped};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_json::json;
 use tokio::fs;
 
 #[derive(CustomResource, Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -28,6 +29,7 @@ struct BackupStatus {
     conditions: Vec<meta::Condition>,
 }
 
+const FOLDER: &str = "/copies";
 const SOURCE: Part = Part::new("source");
 const COPY: Part = Part::new("copy").with_condition("CopyReady");
 
@@ -87,7 +89,7 @@ async fn copy(source: &ConfigMap, file: PathBuf) -> Result<(), Failure> {
 }
 
 async fn run(runtime: Runtime) -> Result<(), Error> {
-    let folder = std::env::var_os("BACKUP_DIR").ok_or(Error::new("set BACKUP_DIR"))?.into();
+    let folder = std::env::var_os("BACKUP_DIR").unwrap_or(FOLDER.into()).into();
     let (backups, config_maps) = (Cache::new(&runtime, None), Cache::new(&runtime, None));
     let driving = async {
         config_maps.filled().await;
@@ -111,6 +113,11 @@ async fn main() -> ExitCode {
             &["get", "list", "watch", "patch"],
         )
         .with_rule("", &["configmaps"], &["list", "watch"])
-        .with_rule("events.k8s.io", &["events"], &["create"]);
+        .with_rule("events.k8s.io", &["events"], &["create"])
+        .with_deployment(|deployment| {
+            let pod = &mut deployment["spec"]["template"]["spec"];
+            pod["volumes"] = json!([{"name": "copies", "emptyDir": {}}]);
+            pod["containers"][0]["volumeMounts"] = json!([{"name": "copies", "mountPath": FOLDER}]);
+        });
     plimsoll_kube::main(operator).await
 }

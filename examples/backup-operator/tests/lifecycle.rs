@@ -7,7 +7,7 @@ use plimsoll_core::Truth::{False, True, Unknown};
 use plimsoll_core::check::Checker;
 use plimsoll_kube::Witness;
 use plimsoll_lab::{ControlPlane, ScratchDir, Tethered};
-use serde_json::json;
+use serde_json::{Value, json};
 
 const WINDOW: Duration = Duration::from_secs(4);
 const BACKUP: &str =
@@ -91,4 +91,18 @@ async fn the_witness_catches_a_status_that_lies() {
 
     let error = witness.until("it", "Ready", False).await.unwrap_err().to_string();
     assert!(error.contains("rule 9: Ready gives no cause"), "{error}");
+}
+
+#[test]
+fn the_pod_runs_its_own_program_and_can_write_its_copies() {
+    let printed = program().args(["manifests", "--image=example"]).output().unwrap().stdout;
+    let documents = str::from_utf8(&printed).unwrap().split("---\n");
+    let mut objects = documents.filter_map(|it| serde_json::from_str::<Value>(it).ok());
+    let deployment = objects.find(|it| it["kind"] == "Deployment").unwrap();
+    let container = &deployment["spec"]["template"]["spec"]["containers"][0];
+    assert_eq!(container["volumeMounts"][0]["mountPath"], "/copies");
+    assert_eq!(container["command"], Value::Null);
+    let arguments: Vec<String> = serde_json::from_value(container["args"].clone()).unwrap();
+    let parsed = program().args(arguments).arg("--help").output().unwrap();
+    assert!(parsed.status.success(), "{parsed:?}");
 }

@@ -13,13 +13,16 @@ const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 /// An object that is refused stays as it was.
 pub(super) fn apply(
     store: &mut Store,
-    given: Value,
+    mut given: Value,
     rollouts: &mut Rollouts,
     remarks: &mut Remarks,
 ) {
     let (kinds, subject) = (store.kinds(), given.subject());
     let Some(kind) = kinds.named(&subject.kind) else { return };
     let old = store.get(&subject).cloned();
+    if subject.kind == "KubeadmControlPlane" && version_of(&given) == "v1beta1" {
+        upgrade_control_plane(&mut given, old.as_ref(), remarks);
+    }
     match applied(kind, given, old.as_ref()) {
         Ok(new) => {
             if subject.kind == "Cluster" && reshapes(old.as_ref(), &new) {
@@ -34,20 +37,36 @@ pub(super) fn apply(
     }
 }
 
+/// Puts what a plan reads of a v1beta1 control plane where v1beta2 has it.
+fn upgrade_control_plane(given: &mut Value, old: Option<&Value>, remarks: &mut Remarks) {
+    let template = given["spec"]["machineTemplate"]["infrastructureRef"].clone();
+    given.set(&["spec", "machineTemplate", "spec", "infrastructureRef"], template);
+    // The two versions write one configuration differently.
+    if let Some(old) = old {
+        given.set(&["spec", "kubeadmConfigSpec"], old["spec"]["kubeadmConfigSpec"].clone());
+        let message = "kubeadmConfigSpec is compared only in v1beta2; a change to it replaces \
+                       the control plane's machines";
+        remarks.note(Some(&old.subject()), message);
+    }
+}
+
 /// Whether a Cluster's topology changes, other than by the defaults that Cluster API has added.
 fn reshapes(old: Option<&Value>, new: &Value) -> bool {
-    fn covers(old: &Value, new: &Value) -> bool {
+    // A file's list replaces the live one, and so lacks the defaults in its items.
+    fn covers(old: &Value, new: &Value, in_list: bool) -> bool {
         match (old, new) {
-            (Value::Object(_), Value::Object(new)) => {
-                new.iter().all(|(key, it)| covers(&old[key], it))
+            (Value::Object(before), Value::Object(now)) => {
+                (in_list || before.keys().all(|key| now.contains_key(key)))
+                    && now.iter().all(|(key, it)| covers(&old[key], it, in_list))
             }
             (Value::Array(old), Value::Array(new)) => {
-                old.len() == new.len() && old.iter().zip(new).all(|(old, new)| covers(old, new))
+                old.len() == new.len()
+                    && old.iter().zip(new).all(|(old, new)| covers(old, new, true))
             }
             _ => old == new,
         }
     }
-    !covers(&old.unwrap_or(&Value::Null)["spec"]["topology"], &new["spec"]["topology"])
+    !covers(&old.unwrap_or(&Value::Null)["spec"]["topology"], &new["spec"]["topology"], false)
 }
 
 fn applied(kind: &Kind, mut given: Value, old: Option<&Value>) -> Result<Value, Vec<String>> {
@@ -138,8 +157,33 @@ mod tests {
     fn only_a_new_or_changed_topology_is_beyond_a_plan() {
         let cluster = |topology| json!({"spec": {"topology": topology}});
         let live = cluster(json!({"version": "v1", "variables": [{"name": "a", "default": 1}]}));
-        assert!(!reshapes(Some(&live), &cluster(json!({"variables": [{"name": "a"}]}))));
+        let same = cluster(json!({"version": "v1", "variables": [{"name": "a"}]}));
+        assert!(!reshapes(Some(&live), &same));
+        assert!(reshapes(Some(&live), &cluster(json!({"version": "v1"}))));
         assert!(reshapes(Some(&live), &cluster(json!({"version": "v2"}))));
         assert!(reshapes(None, &live) && !reshapes(None, &json!({"spec": {}})));
+    }
+
+    #[test]
+    fn a_v1beta1_control_plane_changes_its_template_and_not_its_configuration() {
+        let control_plane = |version: &str, spec| {
+            let version = format!("controlplane.cluster.x-k8s.io/{version}");
+            let metadata = json!({"name": "a", "namespace": "b"});
+            json!({"apiVersion": version, "kind": "KubeadmControlPlane", "metadata": metadata, "spec": spec})
+        };
+        let named =
+            |name| json!({"infrastructureRef": {"kind": "AzureMachineTemplate", "name": name}});
+        let listed = json!({"extraArgs": [{"name": "v", "value": "2"}]});
+        let live = json!({"machineTemplate": {"spec": named("old")}, "kubeadmConfigSpec": listed});
+        let mapped = json!({"extraArgs": {"v": "2"}});
+        let given = json!({"machineTemplate": named("new"), "kubeadmConfigSpec": mapped});
+
+        let (mut store, mut remarks) = (Store::new(Kinds::usual()), Remarks::default());
+        let subject = store.put(control_plane("v1beta2", live)).subject();
+        apply(&mut store, control_plane("v1beta1", given), &mut Rollouts::default(), &mut remarks);
+        let spec = &store.get(&subject).unwrap()["spec"];
+        assert_eq!(spec["machineTemplate"]["spec"], named("new"));
+        assert_eq!(spec["kubeadmConfigSpec"], listed);
+        assert_eq!(remarks.notes.len(), 1);
     }
 }

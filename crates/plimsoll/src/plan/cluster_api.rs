@@ -58,6 +58,11 @@ pub(super) fn step(store: &mut Store) {
             tear_down(store, &owner, &infrastructure);
         }
     }
+    // Other providers' machines must not hold up the rest of their Cluster.
+    let ours: BTreeSet<_> = owners(store).iter().map(|(owner, ..)| owner.subject()).collect();
+    let machines = store.of_kind("Machine").chain(store.of_kind("MachinePool"));
+    let going: BTreeSet<_> = machines.filter(|it| it.is_deleting()).map(Value::subject).collect();
+    going.difference(&ours).for_each(|it| store.remove(it));
     for kind in ["MachineDeployment", "KubeadmControlPlane"] {
         let going: Vec<_> = store.of_kind(kind).filter(|it| it.is_deleting()).cloned().collect();
         for group in going {
@@ -194,4 +199,25 @@ pub(super) fn is_member(machine: &Value, group: &Value) -> bool {
 pub(super) fn members(store: &Store, group: &Value) -> Vec<Subject> {
     let staying = store.of_kind("Machine").filter(|it| !it.is_deleting());
     staying.filter(|it| is_member(it, group)).map(Value::subject).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::plan::kinds::Kinds;
+
+    #[test]
+    fn another_providers_machine_does_not_stall_a_teardown() {
+        let mut store = Store::new(Kinds::usual());
+        let mut put = |kind: &str, infrastructure: &str| {
+            let reference = json!({"kind": infrastructure, "name": "a"});
+            let spec = json!({"clusterName": "a", "infrastructureRef": reference});
+            store.put(json!({"kind": kind, "metadata": {"name": "a"}, "spec": spec})).subject()
+        };
+        let (cluster, ours) = (put("Cluster", "AzureCluster"), put("AzureCluster", ""));
+        put("Machine", "Metal3Machine");
+        store.delete(&cluster);
+        (0..3).for_each(|_| step(&mut store));
+        assert_eq!(store.get(&ours), None);
+    }
 }

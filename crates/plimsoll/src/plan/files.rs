@@ -9,15 +9,18 @@ use anyhow::{Result, anyhow, bail};
 use k8s_openapi::ByteString;
 use k8s_openapi::api::core::v1::Secret;
 use kube::api::ObjectMeta;
+use plimsoll_kube::rehearsal::Subject;
 use plimsoll_kube::yaml;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::kinds::{Kind, Kinds, sounds_like_ours, version_of};
 use super::object::{Object, is_name, title};
-use super::remarks::Remarks;
+use super::remarks::{Class, Remarks};
 
 const LIMIT_MIB: u64 = 16;
+/// Cluster API's kinds that can make and delete machines, and that a plan does not follow.
+const UNFOLLOWED: [&str; 2] = ["ClusterClass", "MachineSet"];
 
 /// The objects whose kinds bear on a plan. `only` is the namespace that they must not contradict.
 pub(super) fn read(
@@ -36,8 +39,13 @@ pub(super) fn read(
     if objects.is_empty() && !files.is_empty() {
         bail!("the files hold no object of Cluster API, OpenStack or Azure; check -f");
     }
+    for it in skipped.iter().filter(|it| UNFOLLOWED.contains(&it.kind.as_str())) {
+        let message = "it can change machines, and a plan cannot follow it; plan without it";
+        remarks.problem(it, Class::Waiting, "TopologyNotExpanded", message);
+    }
     if !skipped.is_empty() {
-        let skipped = Vec::from_iter(skipped).join(", ");
+        let kinds: BTreeSet<_> = skipped.into_iter().map(|it| it.kind).collect();
+        let skipped = Vec::from_iter(kinds).join(", ");
         remarks.note(None, format!("these kinds in the files were skipped: {skipped}"));
     }
     Ok(objects)
@@ -62,7 +70,7 @@ fn parse(
     content: &[u8],
     kinds: &Kinds,
     only: Option<&str>,
-    skipped: &mut BTreeSet<String>,
+    skipped: &mut BTreeSet<Subject>,
 ) -> Result<Vec<Value>> {
     let mut objects = Vec::new();
     for object in yaml::objects(content)? {
@@ -70,7 +78,7 @@ fn parse(
         if let Some(kind) = kind_of(&object, kinds).map_err(|why| anyhow!("{name}: {why}"))? {
             objects.push(tidy(object, kind, only).map_err(|why| anyhow!("{name}: {why}"))?);
         } else {
-            skipped.insert(object.subject().kind);
+            skipped.insert(object.subject());
         }
     }
     Ok(objects)
@@ -187,5 +195,21 @@ items:
                 .to_string();
             assert!(error.contains(words) && !error.contains("hunter2"), "{error}");
         }
+    }
+
+    #[test]
+    fn a_cluster_class_makes_the_plan_incomplete() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        let object = |kind| {
+            format!(
+                "---\n{{apiVersion: cluster.x-k8s.io/v1beta2, kind: {kind}, metadata: {{name: a}}}}\n"
+            )
+        };
+        let text = ["Cluster", "ClusterClass", "MachineHealthCheck"].map(object).concat();
+        std::fs::write(&file, text).unwrap();
+        let mut remarks = Remarks::default();
+        read(&[file.path().into()], &Kinds::usual(), None, &mut remarks).unwrap();
+        let kinds: Vec<_> = remarks.problems.iter().map(|it| it.object.kind.as_str()).collect();
+        assert_eq!(kinds, ["ClusterClass"]);
     }
 }

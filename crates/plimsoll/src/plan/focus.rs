@@ -20,6 +20,11 @@ pub(super) fn select(text: &str, kinds: &Kinds, namespace: &str) -> Result<Subje
         .typed(word)
         .filter(|it| it.is_cluster_apis() || (it.provider.is_some() && it.is_namespaced))
     {
+        Some(kind)
+            if ["Identity", "Template"].iter().any(|it| kind.resource.kind.ends_with(it)) =>
+        {
+            bail!("{} has nothing in the cloud; name a cluster that uses it", kind.resource.kind)
+        }
         Some(kind) => Ok(subject(&kind.resource.kind, namespace, name)),
         None => {
             bail!("a plan has no kind {word:?}; try cluster or machine, or name a file with -f")
@@ -129,4 +134,18 @@ pub(super) fn delete(
     };
     doomed.iter().for_each(|it| store.delete(it));
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_what_has_something_in_the_cloud_can_be_selected() {
+        let select = |text| select(text, &Kinds::usual(), "a").map_err(|it| it.to_string());
+        assert_eq!(select("azurecluster/b"), Ok(subject("AzureCluster", "a", "b")));
+        for text in ["azureclusteridentity/b", "openstackmachinetemplate/b"] {
+            assert!(select(text).unwrap_err().contains("name a cluster"));
+        }
+    }
 }

@@ -21,8 +21,8 @@ const MOST_REPLICAS: u64 = 5000;
 
 #[derive(Default)]
 pub(super) struct Rollouts {
-    /// The groups that have not begun, and whether their bootstrap configuration has changed.
-    pending: Vec<(Subject, bool)>,
+    /// The groups that have not begun, each with the edit, if any, that replaces all its machines.
+    pending: Vec<(Subject, Option<&'static str>)>,
     /// The infrastructure of new machines, and the Machines that go once that is all up.
     running: Vec<(Vec<Subject>, Vec<Subject>)>,
     /// The new machine templates that no machine has been made from.
@@ -104,17 +104,10 @@ impl Recipe {
 impl Rollouts {
     /// Takes note of an object that a file makes or changes.
     pub(super) fn follow(&mut self, old: Option<&Value>, new: &Value) {
-        let bootstrap = |group: &Value| {
-            let config = group.text("/spec/template/spec/bootstrap/configRef/name").to_owned();
-            let is_same_version = group["apiVersion"] == new["apiVersion"];
-            let given = if is_same_version { group } else { new };
-            (config, given["spec"]["kubeadmConfigSpec"].clone())
-        };
         match new.text("/kind") {
             "MachineDeployment" | "KubeadmControlPlane" => {
                 self.pending.retain(|(it, _)| *it != new.subject());
-                self.pending
-                    .push((new.subject(), old.is_some_and(|old| bootstrap(old) != bootstrap(new))));
+                self.pending.push((new.subject(), old.and_then(|old| sweeping_edit(old, new))));
             }
             kind if kind.ends_with("MachineTemplate") && old.is_none() => {
                 self.untried.insert(new.subject());
@@ -125,7 +118,7 @@ impl Rollouts {
 
     /// New machines come first, and the old ones go only once those are up.
     pub(super) fn step(&mut self, store: &mut Store, remarks: &mut Remarks) {
-        for (subject, is_reconfigured) in std::mem::take(&mut self.pending) {
+        for (subject, edit) in std::mem::take(&mut self.pending) {
             let Some(group) = store.get(&subject).cloned() else { continue };
             let recipe =
                 Recipe::of(&group).filter(|it| store.kinds().provider(&it.template.kind).is_some());
@@ -140,9 +133,9 @@ impl Rollouts {
                 };
                 remarks.problem(&subject, Class::Waiting, "ReferenceMissing", message);
             } else if infrastructure(store, &cluster).is_some_and(is_provisioned) {
-                self.begin(store, &group, recipe, is_reconfigured, remarks);
+                self.begin(store, &group, recipe, edit, remarks);
             } else {
-                self.pending.push((subject, is_reconfigured));
+                self.pending.push((subject, edit));
             }
         }
         let is_up = |it: &Subject| store.get(it).is_some_and(is_provisioned);
@@ -155,7 +148,7 @@ impl Rollouts {
         store: &mut Store,
         group: &Value,
         mut recipe: Recipe,
-        is_reconfigured: bool,
+        edit: Option<&'static str>,
         remarks: &mut Remarks,
     ) {
         let (subject, replicas) = (group.subject(), &group["spec"]["replicas"]);
@@ -172,9 +165,7 @@ impl Rollouts {
         });
         let (owner, mut kept, mut old) = (title(&subject), 0, Vec::new());
         for machine in machines {
-            let cause = recipe
-                .outdates(store, machine)
-                .or(is_reconfigured.then_some("another bootstrap configuration"));
+            let cause = recipe.outdates(store, machine).or(edit);
             let cause = match cause {
                 Some(cause) => format!("its machine is replaced, as {owner} has {cause}"),
                 None if kept == replicas => {
@@ -232,7 +223,11 @@ impl Rollouts {
         let mut trials = Vec::new();
         for template in self.untried {
             let Some(recipe) = trial(store, &template) else {
-                remarks.note(Some(&template), "it was not tried, as its Cluster is not known");
+                let message = format!(
+                    "it cannot be tried, as its Cluster is not known; give it the label \
+                     {CLUSTER_NAME_LABEL}"
+                );
+                remarks.problem(&template, Class::Waiting, "ReferenceMissing", message);
                 continue;
             };
             let made = recipe.stamp(store, &format!("{}-trial", template.name), remarks);
@@ -240,6 +235,17 @@ impl Rollouts {
         }
         trials
     }
+}
+
+/// The edit to a group that replaces its machines, though they show no difference.
+fn sweeping_edit(old: &Value, new: &Value) -> Option<&'static str> {
+    let bootstrap = ["/spec/template/spec/bootstrap/configRef/name", "/spec/kubeadmConfigSpec"];
+    if bootstrap.iter().any(|path| old.pointer(path) != new.pointer(path)) {
+        return Some("another bootstrap configuration");
+    }
+    let times = ["/spec/rolloutAfter", "/spec/rollout/after"].map(|path| new.text(path));
+    let is_new = |time: &&str| !time.is_empty() && *time != old.text("/spec/rollout/after");
+    times.iter().any(is_new).then_some("a new time for a rollout")
 }
 
 /// The recipe of the group that names a template, or else a worker of the only cluster it can be for.
@@ -286,4 +292,34 @@ fn control_plane_zones(store: &Store, group: &Value) -> Vec<String> {
     let listed = cluster.list("/status/failureDomains").iter().map(|it| (it.text("/name"), it));
     let zones = by_name.map(|(name, it)| (name.as_str(), it)).chain(listed);
     zones.filter(|(_, it)| it["controlPlane"] == true).map(|(name, _)| name.into()).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::plan::kinds::Kinds;
+
+    #[test]
+    fn a_new_rollout_time_in_either_version_replaces_machines() {
+        let old = json!({"spec": {"rollout": {"after": "1"}}});
+        for (spec, replaces) in [
+            (json!({"rollout": {"after": "1"}, "rolloutAfter": "1"}), false),
+            (json!({}), false),
+            (json!({"rollout": {"after": "2"}}), true),
+            (json!({"rollout": {"after": "1"}, "rolloutAfter": "2"}), true),
+        ] {
+            assert_eq!(sweeping_edit(&old, &json!({"spec": spec})).is_some(), replaces, "{spec}");
+        }
+    }
+
+    #[test]
+    fn a_template_that_cannot_be_tried_is_a_problem() {
+        let (mut store, mut remarks) = (Store::new(Kinds::usual()), Remarks::default());
+        let template =
+            store.put(json!({"kind": "AzureMachineTemplate", "metadata": {"name": "a"}}));
+        let mut rollouts = Rollouts::default();
+        rollouts.follow(None, &template);
+        assert_eq!(rollouts.try_templates(&mut store, &mut remarks), []);
+        assert_eq!(remarks.problems.first().unwrap().object, template.subject());
+    }
 }
