@@ -112,6 +112,7 @@ async fn flags_reach_the_pod_as_they_were_written() {
         ("--unheard-of", "--unheard-of"),
         ("--metrics-bind-address=:1", "depends on --diagnostics-address"),
         ("--allow-local-target", "put it before --"),
+        ("--leader-elect=false", "leave it out"),
     ] {
         let line = format!("manifests --controllers=modules -- {flag}");
         assert_eq!(fails(&mut plimsoll(&line), advice).await.lines().count(), 1);
