@@ -41,6 +41,12 @@ pub struct Options {
     /// How many AzureMachines, and as many templates, are examined at once [default: 10]
     #[arg(long, value_name = "N")]
     azuremachine_concurrency: Option<NonZeroUsize>,
+    /// How many AzureMachinePools are examined at once [default: 10]
+    #[arg(long, value_name = "N")]
+    azuremachinepool_concurrency: Option<NonZeroUsize>,
+    /// How many AzureMachinePoolMachines are examined at once [default: 10]
+    #[arg(long, value_name = "N")]
+    azuremachinepoolmachine_concurrency: Option<NonZeroUsize>,
     #[command(flatten)]
     ignored: Ignored,
 }
@@ -49,10 +55,6 @@ pub struct Options {
 #[derive(Clone, Debug, Default, clap::Args)]
 #[group(id = "azure-ignored")]
 struct Ignored {
-    #[arg(long, hide = true)]
-    azuremachinepool_concurrency: Option<String>,
-    #[arg(long, hide = true)]
-    azuremachinepoolmachine_concurrency: Option<String>,
     #[arg(long, hide = true)]
     debouncing_timer: Option<String>,
     #[arg(long, hide = true)]
@@ -74,8 +76,6 @@ struct Ignored {
 impl Ignored {
     fn given(&self) -> impl Iterator<Item = &'static str> {
         let flags = [
-            ("azuremachinepool-concurrency", &self.azuremachinepool_concurrency),
-            ("azuremachinepoolmachine-concurrency", &self.azuremachinepoolmachine_concurrency),
             ("debouncing-timer", &self.debouncing_timer),
             ("reconcile-timeout", &self.reconcile_timeout),
             ("service-reconcile-timeout", &self.service_reconcile_timeout),
@@ -115,8 +115,20 @@ pub fn operator(options: Options) -> Result<Operator, Error> {
     const GROUP: &str = "infrastructure.cluster.x-k8s.io";
     let install = Install::new("capz-system", "capz-", "controller-leader-election-capz")
         .with_label("cluster.x-k8s.io/provider", "infrastructure-azure");
-    let patched = ["azureclusters", "azuremachines", "azureclusteridentities"];
-    let statuses = ["azureclusters/status", "azuremachines/status", "azuremachinetemplates/status"];
+    let patched = [
+        "azureclusters",
+        "azuremachines",
+        "azuremachinepools",
+        "azuremachinepoolmachines",
+        "azureclusteridentities",
+    ];
+    let statuses = [
+        "azureclusters/status",
+        "azuremachines/status",
+        "azuremachinetemplates/status",
+        "azuremachinepools/status",
+        "azuremachinepoolmachines/status",
+    ];
     let service_operator = [
         "virtualnetworks",
         "virtualnetworkssubnets",
@@ -126,7 +138,12 @@ pub fn operator(options: Options) -> Result<Operator, Error> {
     ];
     Ok(Operator::new("azure", install, |runtime| start(runtime, options))
         .with_lazy_crds(api::required(), api::crds)
-        .with_gates(&["MachinePool", admission::EDGE_ZONE, admission::API_SERVER_ILB])
+        .with_gates(&[
+            controllers::MACHINE_POOL,
+            controllers::SKIP_ROLLOUTS,
+            admission::EDGE_ZONE,
+            admission::API_SERVER_ILB,
+        ])
         .with_traces(controllers::SECRET_FINALIZER, &["VMExtensionsReady", "RoleAssignmentReady"])
         .with_webhooks(admission::webhooks())
         .with_deployment(mount_token)
@@ -134,6 +151,9 @@ pub fn operator(options: Options) -> Result<Operator, Error> {
         .with_rule(GROUP, &["azuremachinetemplates"], &["get", "list", "watch"])
         .with_rule(GROUP, &statuses, &["patch"])
         .with_rule("cluster.x-k8s.io", &["clusters", "machines"], &["list", "watch"])
+        .with_rule(GROUP, &["azuremachinepoolmachines"], &["create", "delete"])
+        .with_rule("cluster.x-k8s.io", &["machinepools"], &["get", "list", "watch", "patch"])
+        .with_rule("cluster.x-k8s.io", &["machines"], &["delete"])
         .with_rule("", &["namespaces"], &["list", "watch"])
         .with_rule("", &["secrets"], &["get", "list", "watch", "create", "patch"])
         .with_rule("resources.azure.com", &["resourcegroups"], &["list"])
@@ -178,6 +198,8 @@ async fn start(runtime: Runtime, options: Options) -> Result<(), Error> {
     let config = Config {
         cluster_concurrency: or_default(options.azurecluster_concurrency),
         machine_concurrency: or_default(options.azuremachine_concurrency),
+        pool_concurrency: or_default(options.azuremachinepool_concurrency),
+        pool_machine_concurrency: or_default(options.azuremachinepoolmachine_concurrency),
         subscription: options.azure_subscription_id.unwrap_or_default().trim().into(),
     };
     controllers::run(runtime, sessions, config).await

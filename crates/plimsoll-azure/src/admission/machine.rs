@@ -23,12 +23,12 @@ const STORAGE: [&str; 7] = [
 const MOST_ITEMS: usize = 64;
 
 pub(super) fn check(machine: &AzureMachine, findings: &mut Findings) {
-    check_spec("spec", &machine.spec, findings);
+    check_spec("spec", "spec", &machine.spec, findings);
 }
 
 pub(super) fn check_template(template: &AzureMachineTemplate, findings: &mut Findings) {
     let (at, spec) = ("spec.template.spec", &template.spec.template.spec);
-    check_spec(at, spec, findings);
+    check_spec(at, at, spec, findings);
     let role = spec.system_assigned_identity_role.as_ref();
     for (field, is_set) in [
         ("providerID", !spec.provider_id.is_empty()),
@@ -41,14 +41,16 @@ pub(super) fn check_template(template: &AzureMachineTemplate, findings: &mut Fin
     }
 }
 
-fn check_spec(at: &str, spec: &AzureMachineSpec, findings: &mut Findings) {
+/// A pool has its identity and its tags at `outer`, and the rest at `at`.
+pub(super) fn check_spec(outer: &str, at: &str, spec: &AzureMachineSpec, findings: &mut Findings) {
     let lists = [
-        ("dataDisks", spec.data_disks.len()),
-        ("networkInterfaces", spec.network_interfaces.len()),
-        ("userAssignedIdentities", spec.user_assigned_identities.len()),
-        ("vmExtensions", spec.vm_extensions.len()),
+        (at, "dataDisks", spec.data_disks.len()),
+        (at, "networkInterfaces", spec.network_interfaces.len()),
+        (outer, "userAssignedIdentities", spec.user_assigned_identities.len()),
+        (at, "vmExtensions", spec.vm_extensions.len()),
     ];
-    let fits = |(list, count)| text::at_most(findings, &format!("{at}.{list}"), count, MOST_ITEMS);
+    let fits =
+        |(at, list, count)| text::at_most(findings, &format!("{at}.{list}"), count, MOST_ITEMS);
     if !lists.into_iter().all(fits) {
         return;
     }
@@ -56,9 +58,9 @@ fn check_spec(at: &str, spec: &AzureMachineSpec, findings: &mut Findings) {
     check_os_disk(&format!("{at}.osDisk"), &spec.os_disk, findings);
     check_data_disks(&format!("{at}.dataDisks"), spec, findings);
     check_confidential(&format!("{at}.securityProfile"), spec, findings);
-    check_identity(at, spec, findings);
+    check_identity(outer, spec, findings);
     check_network(at, spec, findings);
-    text::tags(findings, &format!("{at}.additionalTags"), &spec.additional_tags);
+    text::tags(findings, &format!("{outer}.additionalTags"), &spec.additional_tags);
 
     let keys = spec.authorized_keys().unwrap_or_default();
     if !AuthorizedKeys::new(&keys).any(|entry| entry.is_ok()) {

@@ -5,6 +5,7 @@ mod balancer;
 mod cluster;
 mod defaults;
 mod machine;
+mod pool;
 mod subnet;
 mod tables;
 #[cfg(test)]
@@ -16,8 +17,8 @@ use plimsoll_kube::{Findings, Review, Webhook};
 use serde::Serialize;
 
 use crate::api::{
-    AzureCluster, AzureClusterIdentity, AzureClusterTemplate, AzureMachine, AzureMachineTemplate,
-    IdentityType,
+    AzureCluster, AzureClusterIdentity, AzureClusterTemplate, AzureMachine, AzureMachinePool,
+    AzureMachinePoolMachine, AzureMachineTemplate, IdentityType,
 };
 
 /// Allows `extendedLocation`.
@@ -31,6 +32,7 @@ pub(crate) fn webhooks() -> Vec<Webhook> {
         Webhook::defaulting::<AzureClusterTemplate>(defaults::of_cluster_template),
         Webhook::defaulting::<AzureMachine>(defaults::of_machine),
         Webhook::defaulting::<AzureMachineTemplate>(defaults::of_machine_template),
+        Webhook::defaulting::<AzureMachinePool>(defaults::of_pool),
         Webhook::validating::<AzureCluster>(|review| {
             let check = |it: &_, findings: &mut _| cluster::check(it, Gates::of(review), findings);
             judge(review, check, Some(tables::CLUSTER), tables::comparable_cluster)
@@ -56,6 +58,16 @@ pub(crate) fn webhooks() -> Vec<Webhook> {
                 let (old, new) = (&mut old.spec.template.spec, &new.spec.template.spec);
                 defaults::machine::fill_template(old, Some(new));
             })
+        }),
+        Webhook::validating::<AzureMachinePool>(|review| {
+            judge(review, pool::check, Some(tables::POOL), |old, new| {
+                if old.spec.as_machine().require_defaults().is_err() {
+                    defaults::pool::fill(&mut old.spec, Some(&new.spec));
+                }
+            })
+        }),
+        Webhook::validating::<AzureMachinePoolMachine>(|review| {
+            review.judge(|_, _| (), Some(tables::POOL_MACHINE))
         }),
         Webhook::validating::<AzureClusterIdentity>(|review| {
             review.judge(check_identity, Some(tables::IDENTITY))

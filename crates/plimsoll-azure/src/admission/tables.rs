@@ -13,6 +13,7 @@ const CREATED: &str = "Azure fixes it at creation";
 const REACHED: &str = "nodes and kubeconfigs already use it";
 const ENDPOINT: &str = "Azure fixes it at creation; add an endpoint of another name instead";
 const VM: &str = "it is fixed when the VM is created; replace the machine instead";
+const SCALE_SET: &str = "it is fixed when the scale set is created; add another pool instead";
 const TEMPLATE: &str = "templates do not change; create a new one instead";
 
 pub(super) const CLUSTER: Table = Table::new(&[
@@ -82,6 +83,29 @@ pub(super) const MACHINE: Table = Table::new(&[
     Field::set_once("spec.systemAssignedIdentityRole.scope", VM),
     Field::set_once("spec.systemAssignedIdentityRole.definitionID", VM),
 ]);
+
+pub(super) const POOL: Table = Table::new(&[
+    Field::immutable("spec", SCALE_SET),
+    Field::set_once("spec.providerID", "it ties the pool to its scale set"),
+    Field::mutable("spec.providerIDList"),
+    Field::mutable("spec.strategy"),
+    Field::mutable("spec.additionalTags"),
+    Field::mutable("spec.userAssignedIdentities"),
+    Field::set_once("spec.systemAssignedIdentityRole.scope", SCALE_SET),
+    Field::set_once("spec.systemAssignedIdentityRole.definitionID", SCALE_SET),
+    Field::mutable("spec.template"),
+    Field::immutable("spec.template.osDisk.osType", SCALE_SET),
+    Field::immutable("spec.template.osDisk.diffDiskSettings", SCALE_SET),
+    Field::immutable("spec.template.spotVMOptions", SCALE_SET),
+    Field::mutable("spec.template.spotVMOptions.maxPrice"),
+    Field::immutable("spec.template.networkInterfaces", SCALE_SET),
+    Field::set_once("spec.template.networkInterfaces[*].subnetName", SCALE_SET),
+    Field::mutable("spec.template.networkInterfaces[*].acceleratedNetworking"),
+    Field::set_once("spec.template.disableVMBootstrapExtension", "create another pool instead"),
+]);
+
+pub(super) const POOL_MACHINE: Table =
+    Table::new(&[Field::immutable("spec", "it ties the object to its instance")]);
 
 pub(super) const CLUSTER_TEMPLATE: Table = Table::new(&[Field::immutable("spec", TEMPLATE)]);
 

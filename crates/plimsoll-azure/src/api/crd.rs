@@ -8,7 +8,8 @@ use kube::api::ApiResource;
 use plimsoll_kube::crd::{age, column, define, visit, wide, with_status_columns};
 
 use super::{
-    AzureCluster, AzureClusterIdentity, AzureClusterTemplate, AzureMachine, AzureMachineTemplate,
+    AzureCluster, AzureClusterIdentity, AzureClusterTemplate, AzureMachine, AzureMachinePool,
+    AzureMachinePoolMachine, AzureMachineTemplate,
 };
 
 /// Tells Cluster API which of our versions meets which version of its contract.
@@ -43,6 +44,19 @@ pub(crate) fn crds() -> Vec<CustomResourceDefinition> {
         wide(column("VM Size", ".spec.vmSize")),
         wide(column("ProviderID", ".spec.providerID")),
     ]);
+    let pool = with_status_columns([
+        column("Replicas", ".status.replicas"),
+        column("State", ".status.provisioningState"),
+        wide(column("VM Size", ".spec.template.vmSize")),
+        wide(column("ProviderID", ".spec.providerID")),
+    ]);
+    let instance = with_status_columns([
+        column("State", ".status.provisioningState"),
+        column("Node", ".status.nodeRef.name"),
+        column("Version", ".status.version"),
+        column("Up-to-date", ".status.latestModelApplied"),
+        wide(column("ProviderID", ".spec.providerID")),
+    ]);
     let template = vec![column("VM Size", ".spec.template.spec.vmSize"), age()];
     let cluster_template = vec![
         column("Location", ".spec.template.spec.location"),
@@ -58,6 +72,8 @@ pub(crate) fn crds() -> Vec<CustomResourceDefinition> {
         define::<AzureClusterTemplate>(cluster_template, &[as_go_spells_it, keep_the_shareable]),
         define::<AzureMachine>(machine, &[as_go_spells_it]),
         define::<AzureMachineTemplate>(template, &[as_go_spells_it]),
+        define::<AzureMachinePool>(pool, &[as_go_spells_it]),
+        define::<AzureMachinePoolMachine>(instance, &[as_go_spells_it]),
         identity,
     ];
     for crd in &mut crds {

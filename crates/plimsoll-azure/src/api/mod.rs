@@ -18,6 +18,8 @@ mod machine;
 pub(crate) mod names;
 mod network;
 mod overrides;
+mod pool;
+mod pool_machine;
 mod subnet;
 mod template;
 #[cfg(test)]
@@ -25,7 +27,8 @@ pub(crate) mod tests;
 
 pub(crate) use self::{
     cluster::*, common::*, crd::crds, crd::required, disk::*, identity::*, image::*,
-    load_balancer::*, machine::*, network::*, overrides::*, subnet::*, template::*,
+    load_balancer::*, machine::*, network::*, overrides::*, pool::*, pool_machine::*, subnet::*,
+    template::*,
 };
 
 fn is_unset<T: Default + PartialEq>(value: &T) -> bool {

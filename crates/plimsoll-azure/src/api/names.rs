@@ -2,6 +2,8 @@
 //!
 //! `cluster` is the name of the Cluster, which under a ClusterClass is not the AzureCluster's.
 
+use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
+
 use super::{AzureClusterSpec, AzureMachineSpec, non_empty};
 
 /// The host name of a private cluster's API server, inside its zone.
@@ -21,11 +23,21 @@ pub(crate) fn api_dns_name(
     address: &str,
     suffix: &str,
 ) -> String {
-    let fnv_1a = |hash: u32, byte: u8| (hash ^ u32::from(byte)).wrapping_mul(0x0100_0193);
-    let seed = format!("{subscription}/{}/{address}", spec.resource_group);
-    let hash = seed.bytes().fold(0x811c_9dc5, fnv_1a);
+    let hash = fnv_1a(&format!("{subscription}/{}/{address}", spec.resource_group));
     // Azure takes "West Europe" for westeurope.
     format!("{cluster}-{hash:x}.{}.{suffix}", spec.location.replace(' ', "")).to_lowercase()
+}
+
+fn fnv_1a(text: &str) -> u32 {
+    text.bytes().fold(0x811c_9dc5, |hash, byte| (hash ^ u32::from(byte)).wrapping_mul(0x0100_0193))
+}
+
+/// An object's name as Cluster API puts it into a label, which holds only 63 characters.
+pub(crate) fn label_value(name: &str) -> String {
+    if name.len() <= 63 {
+        return name.into();
+    }
+    format!("hash_{}_z", BASE64_URL_SAFE_NO_PAD.encode(fnv_1a(name).to_be_bytes()))
 }
 
 pub(crate) fn private_dns_zone(spec: &AzureClusterSpec, cluster: &str) -> String {
@@ -51,6 +63,22 @@ pub(crate) fn vm(machine: &str, spec: &AzureMachineSpec) -> String {
         Some((head, tail)) => format!("{}-{tail}", head.strip_suffix('-').unwrap_or(head)),
         None => machine.into(),
     }
+}
+
+/// The scale set of the AzureMachinePool called `pool`. Windows allows a prefix of only 9 characters.
+pub(crate) fn scale_set(pool: &str, spec: &AzureMachineSpec) -> String {
+    let tail = pool.get(pool.len().saturating_sub(5)..);
+    match tail
+        .filter(|_| spec.provider_id.is_empty() && spec.os_disk.is_windows() && pool.len() > 9)
+    {
+        Some(tail) => format!("win-{tail}"),
+        None => vm(pool, spec),
+    }
+}
+
+/// The AzureMachinePoolMachine of an instance, whose id ends in `instance`.
+pub(crate) fn pool_machine(pool: &str, instance: &str) -> String {
+    format!("{pool}-{}", instance.replace('_', "-").to_lowercase())
 }
 
 /// The interface at `index`, out of `count`.

@@ -105,6 +105,15 @@ pub(crate) const VM: Kind = Kind {
     trusted_for: Duration::from_secs(50),
     ..compute("virtualMachines", "VM", "virtualmachine")
 };
+pub(crate) const SCALE_SET: Kind = Kind {
+    trusted_for: VM.trusted_for,
+    ..compute("virtualMachineScaleSets", "scale set", "scalesets")
+};
+/// Of a Uniform scale set. A Flexible one's instances are VMs.
+pub(crate) const INSTANCE: Kind = Kind {
+    trusted_for: VM.trusted_for,
+    ..kind(("", "virtualMachines"), COMPUTE, "instance", "scalesetvms", Alone)
+};
 /// No list has the extensions of many VMs, and one that has ended does not change by itself.
 pub(crate) const EXTENSION: Kind = Kind {
     trusted_for: Duration::from_hours(24 * 30),

@@ -11,8 +11,8 @@ use tokio::sync::OwnedMutexGuard;
 use tokio::time::Instant;
 
 use super::power::Health;
-use super::{Found, Sku};
-use crate::client::{Id, Method, Operation, Session, reason};
+use super::{Found, Instance, Sku};
+use crate::client::{Id, Method, Operation, Session, kind, reason};
 
 /// How long the record of an operation or a failure outlives its last use.
 const REMEMBERED: Duration = Duration::from_mins(30);
@@ -41,6 +41,8 @@ pub(super) struct Inventory {
     pub resources: Shelves<Found>,
     /// By subscription.
     pub health: Shelves<Health>,
+    /// By scale set.
+    pub instances: Shelves<Instance>,
     /// By subscription and location.
     pub skus: Shelves<Sku>,
     pub setbacks: Mutex<HashMap<Id, Setback>>,
@@ -135,7 +137,12 @@ impl Work {
     pub(super) fn is_locked(&self, id: &Id) -> bool {
         let running = self.running.lock();
         running.iter().any(|(other, it)| {
-            other != id && other.root() == id.root() && it.due.elapsed() < ABANDONED
+            // A scale set deletes its instances side by side.
+            let are_instances = [id, other].iter().all(|it| *it.kind() == kind::INSTANCE);
+            other != id
+                && !are_instances
+                && other.root() == id.root()
+                && it.due.elapsed() < ABANDONED
         })
     }
 }

@@ -7,6 +7,7 @@
 mod compare;
 mod contents;
 mod found;
+mod instances;
 mod inventory;
 mod node;
 mod operations;
@@ -22,6 +23,7 @@ mod tests;
 
 pub(crate) use self::compare::{covers, merge_children, pruned};
 pub(crate) use self::found::Found;
+pub(crate) use self::instances::Instance;
 pub(crate) use self::inventory::Inventories;
 pub(crate) use self::node::Node;
 pub(crate) use self::power::Health;

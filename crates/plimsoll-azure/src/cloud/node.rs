@@ -211,7 +211,9 @@ impl Resource<Arm> for Node<'_> {
 
     fn remove(&self, found: &Found) -> Move<Request> {
         // A VM's creation can hang for long, and Azure lets a deletion cut it short.
-        let may_interrupt = *self.id.kind() == kind::VM && found.exists() && !found.going;
+        let may_interrupt = [kind::VM, kind::SCALE_SET, kind::INSTANCE].contains(self.id.kind())
+            && found.exists()
+            && !found.going;
         match &found.busy {
             Some(wait) if !may_interrupt => Move::Wait(wait.clone()),
             _ if !self.owns(found) => Move::Settled,

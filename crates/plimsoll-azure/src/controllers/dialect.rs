@@ -4,7 +4,10 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use plimsoll_core::condition::{self, DEGRADED, DELETING, PAUSED, PROGRESSING, READY, RETRYING};
 use plimsoll_core::{Condition, Truth};
 
-use crate::api::{self, AzureClusterStatus, AzureMachineStatus, OperationState};
+use crate::api::{
+    self, AzureClusterStatus, AzureMachinePoolMachineStatus, AzureMachinePoolStatus,
+    AzureMachineStatus, OperationState,
+};
 
 /// CAPZ holds `clusterctl move` with this until it has paused Azure Service Operator. We have
 /// nothing to pause, so we never set it, and remove it from what we take over.
@@ -15,17 +18,22 @@ pub(super) trait Tracking {
     fn operations(&mut self) -> &mut Vec<OperationState>;
 }
 
-impl Tracking for AzureClusterStatus {
-    fn operations(&mut self) -> &mut Vec<OperationState> {
-        &mut self.long_running_operation_states
-    }
+macro_rules! tracking {
+    ($($status:ty),+) => {$(
+        impl Tracking for $status {
+            fn operations(&mut self) -> &mut Vec<OperationState> {
+                &mut self.long_running_operation_states
+            }
+        }
+    )+};
 }
 
-impl Tracking for AzureMachineStatus {
-    fn operations(&mut self) -> &mut Vec<OperationState> {
-        &mut self.long_running_operation_states
-    }
-}
+tracking!(
+    AzureClusterStatus,
+    AzureMachineStatus,
+    AzureMachinePoolStatus,
+    AzureMachinePoolMachineStatus
+);
 
 /// Whether an object without its latch is still being built, rather than just moved.
 pub(super) fn is_starting(stored: &[api::Condition]) -> bool {

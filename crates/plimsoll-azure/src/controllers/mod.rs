@@ -1,4 +1,4 @@
-//! The controllers of clusters, machines and machine templates.
+//! The controllers of clusters, machines, machine templates and machine pools.
 
 mod access;
 mod cloud_config;
@@ -7,6 +7,7 @@ mod dialect;
 mod holds;
 mod identity;
 mod machine;
+mod pool;
 mod template;
 
 use std::sync::Arc;
@@ -16,8 +17,9 @@ use k8s_openapi::api::core::v1::Namespace;
 use kube::api::ObjectMeta;
 use plimsoll_core::{Failure, Part};
 use plimsoll_kube::cluster_api::{CLUSTER_NAME_LABEL, ClusterPair, Core};
-use plimsoll_kube::{Cache, Error, Inputs, Runtime, Secrets, drive};
+use plimsoll_kube::{Cache, Error, Inputs, Key, Runtime, Secrets, drive};
 
+use self::pool::PoolCaches;
 use crate::api::{AzureCluster, AzureClusterIdentity, AzureMachine, AzureMachineTemplate};
 use crate::client::Sessions;
 use crate::cloud::Inventories;
@@ -25,6 +27,11 @@ use crate::cloud::Inventories;
 /// On an identity's Secret for as long as a cluster uses it.
 pub(crate) const SECRET_FINALIZER: &str =
     "plimsoll.infrastructure.cluster.x-k8s.io/azure-credentials";
+
+/// The gate that turns machine pools off.
+pub(crate) const MACHINE_POOL: &str = "MachinePool";
+/// The gate under which a pool's outdated instances are left to the user.
+pub(crate) const SKIP_ROLLOUTS: &str = "SkipMachinePoolModelReconciliation";
 
 const SPEC: Part = Part::new("spec");
 const CREDENTIALS: Part = Part::new("credentials").granting_access();
@@ -34,6 +41,8 @@ pub(crate) struct Config {
     /// How many passes of each kind may start together.
     pub cluster_concurrency: usize,
     pub machine_concurrency: usize,
+    pub pool_concurrency: usize,
+    pub pool_machine_concurrency: usize,
     /// For a cluster that names none.
     pub subscription: String,
 }
@@ -46,6 +55,8 @@ struct Shared {
     clusters: Cache<AzureCluster>,
     machines: Cache<AzureMachine>,
     templates: Cache<AzureMachineTemplate>,
+    /// Empty, and not watched, if the gate is off.
+    pools: PoolCaches,
     identities: Cache<AzureClusterIdentity>,
     namespaces: Cache<Namespace>,
     secrets: Secrets,
@@ -70,6 +81,29 @@ impl Shared {
         self.core.cluster_with(&self.clusters, inputs, meta, name)
     }
 
+    /// The AzureCluster that a deletion takes its place from, even if its Cluster has gone.
+    fn cluster_for_deletion(
+        &self,
+        inputs: &Inputs,
+        meta: &ObjectMeta,
+        name: &str,
+        doomed: &str,
+    ) -> Result<Arc<AzureCluster>, Failure> {
+        if let Some((_, cluster)) = self.cluster_named(inputs, meta, name)? {
+            return Ok(cluster);
+        }
+        let labelled = match self.clusters.group(inputs, &Key::beside(meta, name)).as_slice() {
+            [only] => self.clusters.get(inputs, &Key::beside(meta, only))?,
+            _ => None,
+        };
+        labelled.ok_or_else(|| {
+            let message = format!(
+                "Cluster {name} has no AzureCluster to say where the {doomed} is; restore that, or delete the {doomed} yourself and remove the finalizer"
+            );
+            Failure::permanent("ClusterMissing", message)
+        })
+    }
+
     /// Acting on half-filled caches would take what is not listed yet for absent.
     async fn filled(&self) {
         tokio::join!(
@@ -78,6 +112,7 @@ impl Shared {
             self.clusters.filled(),
             self.machines.filled(),
             self.templates.filled(),
+            self.pools.filled(),
             self.identities.filled(),
             self.namespaces.filled(),
         );
@@ -90,6 +125,7 @@ impl Shared {
             error = self.clusters.watch() => error,
             error = self.machines.watch() => error,
             error = self.templates.watch() => error,
+            error = self.pools.watch() => error,
             error = self.identities.watch() => error,
             error = self.namespaces.watch() => error,
         }
@@ -103,6 +139,7 @@ pub(crate) async fn run(runtime: Runtime, sessions: Sessions, config: Config) ->
         clusters: Cache::new(&runtime, Some(CLUSTER_NAME_LABEL)),
         machines: Cache::new(&runtime, Some(CLUSTER_NAME_LABEL)),
         templates: Cache::new(&runtime, None),
+        pools: PoolCaches::new(&runtime),
         identities: Cache::new(&runtime, None),
         namespaces: match &runtime.settings.namespace {
             Some(only) => Cache::singleton(&runtime, only),
@@ -141,5 +178,6 @@ async fn control(shared: &Arc<Shared>) {
         ),
         drive(runtime, &shared.machines, machine::Machines(share()), config.machine_concurrency),
         drive(runtime, &shared.templates, template::Templates(share()), config.machine_concurrency),
+        pool::control(shared),
     );
 }

@@ -84,7 +84,7 @@ impl Templates {
     }
 }
 
-fn describe(size: &Sku, is_windows: bool) -> AzureMachineTemplateStatus {
+pub(super) fn describe(size: &Sku, is_windows: bool) -> AzureMachineTemplateStatus {
     let memory = size.number("MemoryGB").map(|gib| match gib.fract() == 0.0 {
         true => format!("{gib}Gi"),
         false => format!("{}Mi", (gib * 1024.0).floor()),

@@ -2,6 +2,7 @@
 
 pub(super) mod cluster;
 pub(super) mod machine;
+pub(super) mod pool;
 mod stored;
 
 use kube::ResourceExt;
@@ -10,7 +11,9 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::API_SERVER_ILB;
-use crate::api::{AzureCluster, AzureClusterTemplate, AzureMachine, AzureMachineTemplate};
+use crate::api::{
+    AzureCluster, AzureClusterTemplate, AzureMachine, AzureMachinePool, AzureMachineTemplate,
+};
 
 pub(super) fn of_cluster(review: &Review<AzureCluster>, object: &mut Value) {
     // An object without a group has never been through here, so nothing was built for it.
@@ -31,6 +34,11 @@ pub(super) fn of_machine(review: &Review<AzureMachine>, object: &mut Value) {
 pub(super) fn of_machine_template(review: &Review<AzureMachineTemplate>, object: &mut Value) {
     let stored = review.old.as_ref().map(|it| &it.spec.template.spec);
     edit(&review.new.spec, object, |spec| machine::fill_template(&mut spec.template.spec, stored));
+}
+
+pub(super) fn of_pool(review: &Review<AzureMachinePool>, object: &mut Value) {
+    let stored = review.old.as_ref().map(|it| &it.spec);
+    edit(&review.new.spec, object, |spec| pool::fill(spec, stored));
 }
 
 fn edit<S: Clone + Serialize>(spec: &S, object: &mut Value, fill: impl FnOnce(&mut S)) {

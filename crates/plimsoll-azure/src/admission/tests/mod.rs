@@ -3,6 +3,7 @@
 mod create;
 mod defaults;
 mod fuzz;
+mod pool;
 mod update;
 
 use plimsoll_kube::Review;

@@ -33,6 +33,8 @@ fn every_field_is_classified() {
         (MACHINE, tables::MACHINE),
         (MACHINE_TEMPLATE, tables::MACHINE_TEMPLATE),
         (IDENTITY, tables::IDENTITY),
+        (POOL, tables::POOL),
+        (POOL_MACHINE, tables::POOL_MACHINE),
     ] {
         assert_eq!(table.unclassified(&schema(kind)), [""; 0], "{kind}");
         assert_eq!(table.unknown(&schema(kind)), [""; 0], "{kind}");

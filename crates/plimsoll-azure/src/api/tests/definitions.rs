@@ -23,6 +23,10 @@ fn every_upstream_field_has_its_match() {
         "AzureClusterTemplate.spec.template.spec.networkSpec.subnets[].securityGroup.securityRules[]: required",
         "AzureMachine.status.conditions[].observedGeneration: only ours",
         "AzureClusterIdentity.status.conditions[].observedGeneration: only ours",
+        "AzureMachinePool.status.capacity: only ours",
+        "AzureMachinePool.status.conditions[].observedGeneration: only ours",
+        "AzureMachinePool.status.nodeInfo: only ours",
+        "AzureMachinePoolMachine.status.conditions[].observedGeneration: only ours",
     ];
     assert_eq!(departures, on_purpose);
 }

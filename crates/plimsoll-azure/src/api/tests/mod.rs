@@ -12,8 +12,10 @@ pub(crate) const CLUSTER_TEMPLATE: &str = "AzureClusterTemplate";
 pub(crate) const MACHINE: &str = "AzureMachine";
 pub(crate) const MACHINE_TEMPLATE: &str = "AzureMachineTemplate";
 pub(crate) const IDENTITY: &str = "AzureClusterIdentity";
-pub(crate) const KINDS: [&str; 5] =
-    [CLUSTER, CLUSTER_TEMPLATE, MACHINE, MACHINE_TEMPLATE, IDENTITY];
+pub(crate) const POOL: &str = "AzureMachinePool";
+pub(crate) const POOL_MACHINE: &str = "AzureMachinePoolMachine";
+pub(crate) const KINDS: [&str; 7] =
+    [CLUSTER, CLUSTER_TEMPLATE, MACHINE, MACHINE_TEMPLATE, IDENTITY, POOL, POOL_MACHINE];
 
 pub(crate) fn yaml(text: &str) -> Value {
     serde_saphyr::from_str(text).unwrap_or_else(|error| panic!("{text}: {error}"))
@@ -26,6 +28,10 @@ pub(crate) fn sample(kind: &str, patch: &str) -> Value {
             "{location: westeurope, identityRef: {kind: AzureClusterIdentity, name: a}}"
         }
         MACHINE | MACHINE_TEMPLATE => "{vmSize: Standard_D2s_v3, osDisk: {osType: Linux}}",
+        POOL => {
+            "{location: westeurope, template: {vmSize: Standard_D2s_v3, osDisk: {osType: Linux}}}"
+        }
+        POOL_MACHINE => "{providerID: a}",
         _ => "{type: WorkloadIdentity, tenantID: a, clientID: a}",
     });
     if kind.ends_with("Template") {
@@ -41,7 +47,8 @@ pub(crate) fn sample(kind: &str, patch: &str) -> Value {
 /// `object` after a merge patch of its spec, or of a template's inner one.
 pub(crate) fn edited(object: &Value, patch: &str) -> Value {
     let mut object = object.clone();
-    let path = if object["spec"]["template"].is_null() { "/spec" } else { "/spec/template/spec" };
+    let path =
+        if object["spec"]["template"]["spec"].is_null() { "/spec" } else { "/spec/template/spec" };
     json_patch::merge(object.pointer_mut(path).unwrap(), &yaml(&format!("{{{patch}}}")));
     object
 }

@@ -32,8 +32,14 @@ pub(super) struct Memory {
     pub announced: Option<String>,
 }
 
+impl AsMut<Self> for Memory {
+    fn as_mut(&mut self) -> &mut Self {
+        self
+    }
+}
+
 /// Keeps the Secret of the object in `cx`, for machines with this spec.
-pub(super) async fn keep<R: Reconciler<Scratch = Memory>>(
+pub(super) async fn keep<R: Reconciler<Scratch: AsMut<Memory>>>(
     shared: &Shared,
     cx: &mut Context<R>,
     access: &Access,
@@ -44,11 +50,11 @@ pub(super) async fn keep<R: Reconciler<Scratch = Memory>>(
     let stored = shared.secrets.get(&cx.inputs, &key).await?;
     let held = stored.as_ref().map(|secret| KEYS.map(|key| secret.get(key).unwrap_or_default()));
     let fingerprint = held.map(Fingerprint::of);
-    if fingerprint.is_some() && fingerprint == cx.scratch.theirs {
+    if fingerprint.is_some() && fingerprint == cx.scratch.as_mut().theirs {
         return Ok(());
     }
     let login = login(access, spec).await;
-    let has_pools = shared.runtime.settings.feature_gate("MachinePool") != Some(false);
+    let has_pools = shared.pools.are_served;
     let (tenant, subscription) = (&access.identity.credentials.tenant, &access.subscription);
     let wanted =
         login.map(|login| content::of(&cluster.spec, tenant, subscription, &login, has_pools));
@@ -77,7 +83,7 @@ pub(super) async fn keep<R: Reconciler<Scratch = Memory>>(
         .as_ref()
         .is_some_and(|it| it.labels().get(cluster.cluster_name()).is_none_or(|it| it != "owned"))
     {
-        cx.scratch.theirs = fingerprint;
+        cx.scratch.as_mut().theirs = fingerprint;
         return Ok(());
     }
     let content = ByteString(serde_json::to_vec_pretty(&wanted?)?);

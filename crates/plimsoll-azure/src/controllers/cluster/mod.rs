@@ -163,11 +163,15 @@ impl Clusters {
 
     fn wait_for_machines(&self, cx: &mut Context<Self>) -> Result<(), Stopped> {
         let group = Key::beside(cx.object.meta(), cx.object.cluster_name());
-        let machines = self.shared.machines.group(&cx.inputs, &group);
-        let wait = (!machines.is_empty()).then(|| {
-            let message = format!("waiting for these AzureMachines to go: {}", some_of(machines));
-            Wait::watched("WaitingForMachines", message)
-        });
+        let machines = [
+            ("AzureMachines", self.shared.machines.group(&cx.inputs, &group)),
+            ("AzureMachinePools", self.shared.pools.objects.group(&cx.inputs, &group)),
+        ];
+        let wait =
+            machines.into_iter().find(|(_, names)| !names.is_empty()).map(|(kind, names)| {
+                let message = format!("waiting for these {kind} to go: {}", some_of(names));
+                Wait::watched("WaitingForMachines", message)
+            });
         step(cx, MACHINES, wait.map_or(Ok(()), Err))
     }
 

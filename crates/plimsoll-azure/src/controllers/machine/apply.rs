@@ -204,7 +204,7 @@ async fn build(
 }
 
 /// `Ready=False` can get a machine replaced, which trouble around a running VM must not.
-fn beside_a_running_vm(outcome: Outcome, provisioned: bool) -> Outcome {
+pub(in crate::controllers) fn beside_a_running_vm(outcome: Outcome, provisioned: bool) -> Outcome {
     let is_alarming = |impact| provisioned && impact == Impact::Broken;
     match outcome {
         Outcome::Waiting(wait) if is_alarming(wait.why().impact()) => {

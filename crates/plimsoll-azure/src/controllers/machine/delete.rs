@@ -7,12 +7,12 @@ use kube::Resource;
 use plimsoll_core::graph::{self, Handle, Move, Want};
 use plimsoll_core::{Failure, Outcome};
 use plimsoll_kube::cluster_api::{Machine, OWNER, cluster_name};
-use plimsoll_kube::{Context, Key, Stopped};
+use plimsoll_kube::{Context, Stopped};
 
 use super::plan::availability_set;
 use super::record::Record;
 use super::{AVAILABILITY_SET, DISKS, INTERFACES, Machines, PUBLIC_IP, ROLE, SSH_RULE, VM, site};
-use crate::api::{AzureCluster, AzureMachine};
+use crate::api::AzureMachine;
 use crate::client::{Id, kind};
 use crate::cloud::{Arm, Found, Graph, Node, Reader, Request};
 use crate::controllers::Shared;
@@ -24,7 +24,9 @@ use crate::resources::machine::role::principal_of;
 pub(super) async fn run(shared: &Shared, cx: &mut Context<Machines>) -> Result<(), Stopped> {
     let object = Arc::clone(&cx.object);
     let machine = shared.core.machine_of(&cx.inputs, object.meta()).ok().flatten();
-    let cluster = cluster_of(shared, cx, machine.as_deref());
+    let name = cluster_name(object.meta()).or(machine.as_deref().map(Machine::cluster_name));
+    let cluster =
+        shared.cluster_for_deletion(&cx.inputs, object.meta(), name.unwrap_or_default(), "VM");
     let cluster = cx.require(OWNER, cluster)?;
     cx.pass.report(OWNER, Outcome::Done);
     let access = Access::open(shared, cx, &cluster).await?;
@@ -37,28 +39,6 @@ pub(super) async fn run(shared: &Shared, cx: &mut Context<Machines>) -> Result<(
     let site = site(&object, &cluster, &access, is_control_plane);
     let result = remove(cx, &access.cloud, &site, machine.as_deref()).await;
     access.close(cx, result).await
-}
-
-fn cluster_of(
-    shared: &Shared,
-    cx: &Context<Machines>,
-    machine: Option<&Machine>,
-) -> Result<Arc<AzureCluster>, Failure> {
-    let meta = cx.object.meta();
-    let name = cluster_name(meta).or(machine.map(Machine::cluster_name)).unwrap_or_default();
-    if let Some((_, cluster)) = shared.cluster_named(&cx.inputs, meta, name)? {
-        return Ok(cluster);
-    }
-    let labelled = match shared.clusters.group(&cx.inputs, &Key::beside(meta, name)).as_slice() {
-        [only] => shared.clusters.get(&cx.inputs, &Key::beside(meta, only))?,
-        _ => None,
-    };
-    labelled.ok_or_else(|| {
-        let message = format!(
-            "Cluster {name} has no AzureCluster to say where the VM is; restore that, or delete the VM yourself and remove the finalizer"
-        );
-        Failure::permanent("ClusterMissing", message)
-    })
 }
 
 async fn remove(

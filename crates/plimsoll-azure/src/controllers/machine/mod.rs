@@ -15,6 +15,9 @@ use plimsoll_kube::cluster_api::{
 };
 use plimsoll_kube::{Context, Gate, Inputs, Reconciler, Stopped};
 
+pub(super) use self::apply::beside_a_running_vm;
+pub(super) use self::plan::{boot, bootstrap_data};
+pub(super) use self::record::decoded;
 use super::access::Access;
 use super::cloud_config::{self, CLOUD_CONFIG};
 use super::{CREDENTIALS, SPEC, Shared, dialect};

@@ -1,9 +1,11 @@
 //! What must be known before a machine's first resource is made.
 
+use std::collections::BTreeMap;
+
 use kube::{Resource, ResourceExt};
 use plimsoll_core::{Failure, Outcome};
 use plimsoll_kube::cluster_api::Machine;
-use plimsoll_kube::{Context, Key};
+use plimsoll_kube::{Context, Key, SecretData};
 use serde_json::Value;
 
 use super::Machines;
@@ -58,18 +60,8 @@ pub(super) async fn plan_creation(
     let size = reader.size(subscription, location, &site.spec.vm_size).await?;
     let key = Key::beside(cx.object.meta(), machine.bootstrap_secret()?);
     let secret = shared.secrets.get_once(&cx.inputs, &key).await?;
-    let bootstrap_data = secret.as_ref().and_then(|it| it.get("value")).ok_or_else(|| {
-        Failure::permanent(
-            "InvalidBootstrapData",
-            format!("Secret {key} does not exist, or has no key value"),
-        )
-    })?;
-    let annotation = |key: &str| cx.object.annotations().get(key).map(String::as_str);
-    let boot = Boot {
-        version: machine.version(),
-        windows_server: annotation("windowsServerVersion"),
-        runtime: annotation("runtime"),
-    };
+    let bootstrap_data = bootstrap_data(secret.as_deref(), &key)?;
+    let boot = boot(cx.object.annotations(), machine.version());
     let availability_set = record.availability_set.as_deref();
     let order =
         Order { size: &size, zone: zone(site, machine), availability_set, boot, bootstrap_data };
@@ -83,4 +75,28 @@ pub(super) async fn plan_creation(
         is_accelerated: size.has("AcceleratedNetworkingEnabled"),
         is_arm: size.is_arm(),
     })
+}
+
+pub(in crate::controllers) fn bootstrap_data<'a>(
+    secret: Option<&'a SecretData>,
+    key: &Key,
+) -> Result<&'a [u8], Failure> {
+    secret.and_then(|it| it.get("value")).ok_or_else(|| {
+        Failure::permanent(
+            "InvalidBootstrapData",
+            format!("Secret {key} does not exist, or has no key value"),
+        )
+    })
+}
+
+pub(in crate::controllers) fn boot<'a>(
+    annotations: &'a BTreeMap<String, String>,
+    version: Option<&'a str>,
+) -> Boot<'a> {
+    let annotation = |key: &str| annotations.get(key).map(String::as_str);
+    Boot {
+        version,
+        windows_server: annotation("windowsServerVersion"),
+        runtime: annotation("runtime"),
+    }
 }

@@ -36,7 +36,7 @@ pub(super) struct Edition {
     digest: String,
 }
 
-fn decoded<T: DeserializeOwned + Default>(text: Option<String>) -> T {
+pub(in crate::controllers) fn decoded<T: DeserializeOwned + Default>(text: Option<String>) -> T {
     text.and_then(|text| serde_json::from_str(&text).ok()).unwrap_or_default()
 }
 

@@ -36,11 +36,7 @@ impl Site<'_> {
     pub(crate) fn vm_body(&self, order: &Order<'_>) -> Result<Value, Failure> {
         self.check_size(order)?;
         let spec = self.spec;
-        let image = spec
-            .image
-            .clone()
-            .map_or_else(|| order.boot.default_image(spec.os_disk.is_windows()), Ok)?;
-        let (image, plan) = image::reference(&image)?;
+        let (image, plan) = image::reference(&order.boot.image_of(spec)?)?;
         let interfaces = self
             .interface_ids()
             .zip(0..)
@@ -143,7 +139,7 @@ impl Site<'_> {
         }
     }
 
-    pub(super) fn user_identities(&self) -> impl Iterator<Item = Id> {
+    pub(crate) fn user_identities(&self) -> impl Iterator<Item = Id> {
         self.spec
             .user_assigned_identities
             .iter()

@@ -11,6 +11,19 @@ use crate::cloud::{Found, Node, pruned};
 /// Cluster API's bootstrap providers write this when they have succeeded.
 const SENTINEL: &str = "/run/cluster-api/bootstrap-success.complete";
 
+impl VmExtension {
+    /// As Azure spells them, with null for what is not set.
+    pub(in crate::resources) fn properties(&self) -> Value {
+        json!({
+            "publisher": self.publisher,
+            "type": self.name,
+            "typeHandlerVersion": self.version,
+            "settings": Some(&self.settings).filter(|it| !it.is_empty()),
+            "protectedSettings": Some(&self.protected_settings).filter(|it| !it.is_empty()),
+        })
+    }
+}
+
 impl Site<'_> {
     /// Whether the bootstrap extension is asked for. It is published only in the public cloud.
     pub(crate) fn reports_bootstrap(&self) -> bool {
@@ -48,17 +61,9 @@ impl Site<'_> {
     /// the edits of the extension, and is stored with it.
     pub(crate) fn extension(&self, extension: &VmExtension, revision: u64) -> Node<'_> {
         let revision = (revision > 0).then(|| revision.to_string());
-        let body = pruned(json!({
-            "location": self.cluster.location,
-            "properties": {
-                "publisher": extension.publisher,
-                "type": extension.name,
-                "typeHandlerVersion": extension.version,
-                "settings": Some(&extension.settings).filter(|it| !it.is_empty()),
-                "protectedSettings": Some(&extension.protected_settings).filter(|it| !it.is_empty()),
-                "forceUpdateTag": revision,
-            },
-        }));
+        let mut properties = extension.properties();
+        properties["forceUpdateTag"] = json!(revision);
+        let body = pruned(json!({"location": self.cluster.location, "properties": properties}));
         let is_outdated = move |found: &Value| {
             revision.as_ref().is_some_and(|it| found["properties"]["forceUpdateTag"] != *it)
         };

@@ -4,7 +4,7 @@ use plimsoll_core::Failure;
 use serde_json::{Value, json};
 
 use super::invalid;
-use crate::api::{ComputeGalleryImage, Image, MarketplaceImage};
+use crate::api::{AzureMachineSpec, ComputeGalleryImage, Image, MarketplaceImage};
 
 const COMMUNITY_GALLERY: &str = "ClusterAPI-f72ceb4f-5159-4c26-a0fe-2ea738f0d019";
 
@@ -35,6 +35,11 @@ pub(crate) struct Boot<'a> {
 }
 
 impl Boot<'_> {
+    /// The image in the spec, or else the default.
+    pub(crate) fn image_of(self, spec: &AzureMachineSpec) -> Result<Image, Failure> {
+        spec.image.clone().map_or_else(|| self.default_image(spec.os_disk.is_windows()), Ok)
+    }
+
     pub(super) fn default_image(self, is_windows: bool) -> Result<Image, Failure> {
         let version = self.version.ok_or_else(|| {
             invalid("spec.image is not set, and the Machine has no version to choose one by")
@@ -87,7 +92,7 @@ impl Boot<'_> {
 }
 
 /// The VM's `imageReference`, and its `plan`, which is null for an image that is not sold.
-pub(super) fn reference(image: &Image) -> Result<(Value, Value), Failure> {
+pub(in crate::resources) fn reference(image: &Image) -> Result<(Value, Value), Failure> {
     let plan = |publisher: &str, offer: &str, sku: &str| match [publisher, offer, sku].contains(&"")
     {
         true => Value::Null,

@@ -2,7 +2,7 @@
 
 mod body;
 mod extension;
-mod image;
+pub(super) mod image;
 pub(crate) mod network;
 pub(crate) mod role;
 #[cfg(test)]
@@ -14,6 +14,7 @@ use serde_json::json;
 
 pub(crate) use self::body::Order;
 pub(crate) use self::image::Boot;
+pub(super) use self::vm::power;
 pub(crate) use self::vm::{Vm, lost, missing_identities};
 use crate::api::{AzureClusterSpec, AzureMachineSpec, Tags as UserTags, names};
 use crate::client::{Id, kind, reason};
@@ -27,18 +28,19 @@ pub(crate) struct Site<'a> {
     pub cluster_name: &'a str,
     pub is_control_plane: bool,
     pub subscription: &'a str,
+    /// For a pool, the scale set.
     pub vm: Id,
     /// Of what the cluster's machines share.
     cluster_owner: Owner,
-    owner: Owner,
+    pub(super) owner: Owner,
 }
 
-fn invalid(message: impl AsRef<str>) -> Failure {
+pub(super) fn invalid(message: impl AsRef<str>) -> Failure {
     Failure::permanent(reason::INVALID_CONFIGURATION, message)
 }
 
 /// The failure of a pass that saw a resource, and so did not prepare to create it.
-fn vanished(id: &Id) -> Failure {
+pub(super) fn vanished(id: &Id) -> Failure {
     Failure::transient(reason::CLOUD_BUSY, format!("{} has just vanished", id.label()))
 }
 
@@ -77,18 +79,22 @@ impl<'a> Site<'a> {
 
     /// As the cloud provider spells it on the Node, with the group in lower case.
     pub(crate) fn provider_id(&self) -> String {
-        let group = Id::group(self.subscription, &self.vm.group_name().to_lowercase());
-        format!("azure://{}", group.child(&kind::VM, self.vm.name()))
+        format!("azure://{}", self.group_as_on_nodes().child(self.vm.kind(), self.vm.name()))
+    }
+
+    pub(super) fn group_as_on_nodes(&self) -> Id {
+        Id::group(self.subscription, &self.vm.group_name().to_lowercase())
     }
 
     /// Seen from another group or subscription, the VM would look lost.
     pub(crate) fn check_provider_id(&self) -> Result<(), Failure> {
         if !self.has_run()
-            || Id::parse(&kind::VM, &self.spec.provider_id).as_ref() == Some(&self.vm)
+            || Id::parse(self.vm.kind(), &self.spec.provider_id).as_ref() == Some(&self.vm)
         {
             return Ok(());
         }
-        Err(invalid(format!("spec.providerID is not the id of a VM in {}", self.group())))
+        let noun = self.vm.kind().noun;
+        Err(invalid(format!("spec.providerID is not the id of a {noun} in {}", self.group())))
     }
 
     /// A provider ID vouches for an unmarked VM, and for the interfaces that are named after it.

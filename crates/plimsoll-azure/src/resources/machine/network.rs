@@ -64,6 +64,12 @@ impl Site<'_> {
         }
     }
 
+    pub(in crate::resources) fn subnet_id(&self, name: &str) -> Id {
+        let vnet = &self.cluster.network_spec.vnet;
+        let group = Id::group(self.subscription, &vnet.resource_group);
+        group.child(&kind::VNET, &vnet.name).child(&kind::SUBNET, name)
+    }
+
     fn public_ip_id(&self) -> Option<Id> {
         self.spec
             .allocate_public_ip
@@ -146,7 +152,7 @@ impl Site<'_> {
     }
 
     /// The pools that the first interface is in, if it is in `subnet`.
-    fn pools(&self, subnet: &str) -> Vec<Value> {
+    pub(in crate::resources) fn pools(&self, subnet: &str) -> Vec<Value> {
         let network = &self.cluster.network_spec;
         let twin = network.internal_api_twin();
         let balancers = match self.is_control_plane {
@@ -203,9 +209,7 @@ impl Site<'_> {
     ) -> Result<Value, Failure> {
         let interface = self.spec.network_interfaces.get(index).cloned().unwrap_or_default();
         let (vnet, subnet_name) = (&self.cluster.network_spec.vnet, self.subnet_of(&interface)?);
-        let subnet = Id::group(self.subscription, &vnet.resource_group)
-            .child(&kind::VNET, &vnet.name)
-            .child(&kind::SUBNET, subnet_name);
+        let subnet = self.subnet_id(subnet_name);
         let configuration = |name: &str, primary: bool| json!({"name": name, "properties": {"primary": primary, "subnet": {"id": subnet}, "privateIPAllocationMethod": "Dynamic"}});
         let mut first = configuration("pipConfig", true);
         if index == 0 {

@@ -71,23 +71,34 @@ impl<'a> Vm<'a> {
     }
 
     fn powered(&self, found: &Found, health: &Health) -> Result<Move<Request>, Failure> {
-        let vm = found.id.label();
-        match health.power.as_str() {
-            "running" if found.is_changing() => Ok(Move::Settled),
-            "running" => Ok(self.node.retag(found)),
-            "starting" => Ok(Move::Wait(Wait::polled("VMStarting", format!("{vm} is starting")))),
-            "" | "unknown" => {
-                let wait =
-                    Wait::polled("VMStateUnknown", format!("Azure gives no power state for {vm}"));
-                Ok(Move::Wait(wait.with_impact(Impact::Unseen)))
-            }
-            power => {
-                let is_spot =
-                    found.text("/properties/priority") == "Spot" && power.starts_with("deallocat");
-                let hint = if is_spot { "; as a spot VM, it may have been evicted" } else { "" };
-                Err(Failure::permanent("VMNotRunning", format!("{vm} is {power}{hint}"))
-                    .again_in(RECHECK))
-            }
+        let is_spot = found.text("/properties/priority") == "Spot";
+        Ok(match power(&found.id.label(), is_spot, health)? {
+            Some(wait) => Move::Wait(wait),
+            None if found.is_changing() => Move::Settled,
+            None => self.node.retag(found),
+        })
+    }
+}
+
+/// What the power state of `vm` means: nothing if it is running.
+pub(in crate::resources) fn power(
+    vm: &str,
+    is_spot: bool,
+    health: &Health,
+) -> Result<Option<Wait>, Failure> {
+    match health.power.as_str() {
+        "running" => Ok(None),
+        "starting" => Ok(Some(Wait::polled("VMStarting", format!("{vm} is starting")))),
+        "" | "unknown" => {
+            let wait =
+                Wait::polled("VMStateUnknown", format!("Azure gives no power state for {vm}"));
+            Ok(Some(wait.with_impact(Impact::Unseen)))
+        }
+        power => {
+            let may_be_evicted = is_spot && power.starts_with("deallocat");
+            let hint = if may_be_evicted { "; as a spot VM, it may have been evicted" } else { "" };
+            Err(Failure::permanent("VMNotRunning", format!("{vm} is {power}{hint}"))
+                .again_in(RECHECK))
         }
     }
 }

@@ -1,0 +1,360 @@
+//! Making a pool, and keeping it as the spec asks.
+
+use std::time::Duration;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use kube::ResourceExt;
+use plimsoll_core::graph::Handle;
+use plimsoll_core::{Failure, Impact, Outcome, Pass, Wait};
+use plimsoll_kube::cluster_api::{OWNER, waiting_for_cluster};
+use plimsoll_kube::{Context, Stopped};
+use serde_json::json;
+use tokio::time::Instant;
+
+use super::record::Record;
+use super::rollout::Standing;
+use super::survey::{Seen, Subject, Survey};
+use super::{
+    CAPACITY, Family, MEMBERS, MODEL, Pools, REPLICAS, ROLE, SCALE_SET, Shared, members, report,
+};
+use crate::api::OrchestrationMode;
+use crate::client::{RECHECK, State, reason};
+use crate::cloud::{Arm, Found, Graph, Node};
+use crate::controllers::machine::{beside_a_running_vm, boot, bootstrap_data};
+use crate::controllers::{SPEC, template};
+use crate::resources::machine::Order;
+use crate::resources::machine::role::principal_of;
+use crate::resources::pool::{Model, Pool, Update, capacity, may_spread};
+
+/// How often a pool that only waits for its two reads to agree repeats them.
+const REREAD: Duration = Duration::from_millis(900);
+
+pub(super) async fn run(
+    shared: &Shared,
+    cx: &mut Context<Pools>,
+    family: &Family,
+    cloud: &Arm,
+    pool: &Pool<'_>,
+) -> Result<(), Stopped> {
+    let wanted = check(cx, family, pool).map_err(|failure| failure.with_impact(Impact::Unseen));
+    let wanted = cx.require(SPEC, wanted)?;
+    cx.pass.report(SPEC, Outcome::Done);
+    let subject = Subject { shared, family, reader: &cloud.reader, pool, wanted: &wanted };
+    subject.describe_size(cx).await;
+    if !pool.site.has_run() {
+        let infrastructure = family
+            .is_provisioned
+            .then_some(())
+            .ok_or_else(|| waiting_for_cluster(pool.site.cluster_name));
+        cx.require(SCALE_SET, infrastructure.and_then(|()| family.owner.bootstrap_secret()))?;
+    }
+
+    // Follows our operation first, so that the survey shows how that ended.
+    let followed = cloud.reader.observe(pool.id()).await;
+    let is_awaited =
+        !followed.as_ref().is_ok_and(|it| !it.as_ref().is_some_and(Found::is_changing));
+    let mut record = Record::of(&cx.object);
+    let survey = subject.survey(cx, &mut record, false).await;
+    let mut survey = cx.require(SCALE_SET, survey)?;
+    let has_new_data = subject.has_new_data(cx, &survey).await;
+    let must_write = |it: &Survey| !is_awaited && subject.must_write(it, has_new_data);
+    let is_rereadable =
+        cx.recorder.is_some() || cx.scratch.read_at.is_none_or(|at| at.elapsed() >= REREAD);
+    if must_write(&survey)
+        || !survey.step.retire.is_empty()
+        || survey.instances.iter().any(Seen::lacks_its_object)
+        || (survey.is_in_flux() && is_rereadable)
+    {
+        cx.scratch.read_at = Some(Instant::now());
+        let anew = subject.survey(cx, &mut record, true).await;
+        survey = cx.require(SCALE_SET, anew)?;
+    }
+
+    // Nothing is claimed for a scale set that cannot be made.
+    let mut update = match must_write(&survey) {
+        true => Some(subject.prepare(cx, &survey, &record).await),
+        false => None,
+    };
+    if let Some(Err(outcome)) = update.take_if(|it| it.is_err() && survey.set.is_none()) {
+        return Err(cx.stop(SCALE_SET, outcome));
+    }
+    record.widen(pool);
+    cx.claim(&record.annotations()).await?;
+    // An instance must be on record before the model changes, or it would pass for a new one.
+    let kept = subject.keep_members(cx, &survey).await;
+    update.take_if(|_| kept.is_err());
+    cx.pass.report(MEMBERS, kept);
+    subject.publish(cx, &survey).await?;
+
+    let (update, refusal) = update
+        .map_or((None, None), |it| it.map_or_else(|it| (None, Some(it)), |it| (Some(it), None)));
+    if let Some(outcome) = refusal {
+        cx.pass.report(if survey.has_model { REPLICAS } else { MODEL }, outcome);
+    }
+    let excuse = followed
+        .err()
+        .map(Outcome::from)
+        .or_else(|| excuse(&survey).filter(|_| update.is_none() && !is_awaited));
+    subject.build(cx, cloud, &survey, &mut record, update.as_ref(), excuse).await;
+    subject.retire(cx, &survey).await;
+    report::all(cx, &subject, &survey);
+
+    if survey.has_model && update.is_none() && cx.pass.is_done_with(SCALE_SET) {
+        record.narrow(pool);
+    }
+    cx.claim(&record.annotations()).await
+}
+
+fn check(cx: &Context<Pools>, family: &Family, pool: &Pool<'_>) -> Result<Model, Failure> {
+    pool.site.check_provider_id()?;
+    pool.site.spec.require_defaults()?;
+    let version = family.owner.version();
+    let minor =
+        version.and_then(|it| it.strip_prefix("v1.")?.split('.').next()?.parse::<u32>().ok());
+    if pool.spec.orchestration_mode == OrchestrationMode::Flexible
+        && minor.is_some_and(|it| it < 26)
+    {
+        let message = "orchestrationMode Flexible needs Kubernetes 1.26 or later";
+        return Err(Failure::permanent(reason::INVALID_CONFIGURATION, message));
+    }
+    Model::of(pool, boot(cx.object.annotations(), version))
+}
+
+/// Why the scale set's node must not run, when there is no update for it to send.
+fn excuse(survey: &Survey) -> Option<Outcome> {
+    let Some(set) = &survey.set else {
+        // A new set numbers its instances from 0 again, and the old objects would delete those.
+        let message = "it is made again once the objects of its lost instances have gone";
+        return Some(Wait::watched("WaitingForMachines", message).into());
+    };
+    let label = set.id.label();
+    (set.state() == State::Failed).then(|| match survey.is_failed_for_good() {
+        true => {
+            let message = format!("Azure marks {label} as failed, as an instance of it has");
+            let failure = Failure::permanent("ScaleSetProvisionFailed", message);
+            failure.again_in(RECHECK).into()
+        }
+        false => {
+            Wait::polled("Queued", format!("{label} has failed, and waits to be sent again")).into()
+        }
+    })
+}
+
+impl Subject<'_> {
+    /// For an autoscaler that scales from zero.
+    async fn describe_size(&self, cx: &mut Context<Pools>) {
+        let (site, name) = (&self.pool.site, &self.pool.site.spec.vm_size);
+        if cx.scratch.described.as_ref() == Some(name) && !cx.status.capacity.is_empty() {
+            return;
+        }
+        match self.reader.size(site.subscription, &self.pool.spec.location, name).await {
+            Ok(size) => {
+                let described = template::describe(&size, site.spec.os_disk.is_windows());
+                (cx.status.capacity, cx.status.node_info) =
+                    (described.capacity, described.node_info);
+            }
+            // A size that has been withdrawn matters only to a write, which then says so.
+            Err(Failure::Permanent(_)) => {}
+            Err(failure) => return cx.pass.report(CAPACITY, failure),
+        }
+        cx.scratch.described = Some(name.clone());
+    }
+
+    /// An autoscaler may add instances at any time, so its set must always have the present
+    /// bootstrap data. Any other gets that with the write that adds them.
+    async fn has_new_data(&self, cx: &mut Context<Pools>, survey: &Survey) -> bool {
+        let owner = &self.family.owner;
+        let Some(set) = survey.set.as_ref().filter(|_| owner.is_autoscaled()) else { return false };
+        let Ok(key) = owner.bootstrap_secret() else { return true };
+        // If it cannot be read, the attempt to write says so.
+        let secret = self.shared.secrets.get(&cx.inputs, &key).await.ok().flatten();
+        !bootstrap_data(secret.as_deref(), &key)
+            .is_ok_and(|data| Pool::has_data(set, &BASE64_STANDARD.encode(data)))
+    }
+
+    fn gains_zones(&self, set: &Found) -> bool {
+        let zones = self.family.owner.zones();
+        may_spread(set, zones)
+            && zones.iter().any(|zone| set.list("/zones").iter().all(|it| it != zone))
+    }
+
+    fn must_write(&self, survey: &Survey, has_new_data: bool) -> bool {
+        let Some(set) = &survey.set else { return survey.bereft.is_empty() };
+        let is_retried = set.state() == State::Failed && !survey.is_failed_for_good();
+        let differs = !survey.has_model || self.gains_zones(set) || has_new_data;
+        !survey.is_busy() && (differs || is_retried || survey.step.add > 0)
+    }
+
+    async fn prepare(
+        &self,
+        cx: &Context<Pools>,
+        survey: &Survey,
+        record: &Record,
+    ) -> Result<Update, Outcome> {
+        let (pool, owner) = (self.pool, &self.family.owner);
+        let size = self
+            .reader
+            .size(pool.site.subscription, &pool.spec.location, &pool.site.spec.vm_size)
+            .await?;
+        let key = owner.bootstrap_secret()?;
+        let secret = self.shared.secrets.get(&cx.inputs, &key).await?;
+        let order = Order {
+            size: &size,
+            zone: owner.zones().first().map(String::as_str),
+            availability_set: None,
+            boot: boot(cx.object.annotations(), owner.version()),
+            bootstrap_data: bootstrap_data(secret.as_deref(), &key)?,
+        };
+        let (listed, add) = (survey.instances.len() + survey.guests, survey.step.add);
+        let keeps_model =
+            survey.has_model && !survey.set.as_ref().is_some_and(|set| self.gains_zones(set));
+        Ok(Update {
+            blueprint: pool.blueprint(&order, owner.zones())?,
+            capacity: survey
+                .set
+                .as_ref()
+                .map_or(survey.replicas, |set| capacity(set).max(listed).saturating_add(add)),
+            model: (!keeps_model).then(|| self.wanted.digest.clone()),
+            added: record.added.clone(),
+            seen: survey.set.clone(),
+        })
+    }
+
+    /// One object for each instance, and no more. A failure does not keep the others from their turn.
+    async fn keep_members(&self, cx: &Context<Pools>, survey: &Survey) -> Result<(), Failure> {
+        let mut result = Ok(());
+        for seen in &survey.instances {
+            result = result.and(match &seen.member {
+                Some(member) => member.adopt(self.shared, &cx.object, &survey.applied).await,
+                None if seen.lacks_its_object() => {
+                    members::enrol(self.shared, cx, &self.family.owner, &seen.id, &survey.applied)
+                        .await
+                }
+                None => Ok(()),
+            });
+        }
+        for member in &survey.bereft {
+            result = result.and(member.dismiss(self.shared).await);
+        }
+        result
+    }
+
+    /// Writes what Cluster API reads from specs.
+    async fn publish(&self, cx: &mut Context<Pools>, survey: &Survey) -> Result<(), Stopped> {
+        let (site, owner) = (&self.pool.site, &self.family.owner);
+        let mut spec = json!({});
+        let mut ids: Vec<_> =
+            survey.instances.iter().map(|it| format!("azure://{}", it.id)).collect();
+        ids.sort();
+        if ids != self.pool.spec.provider_id_list {
+            spec["providerIDList"] = json!(ids);
+        }
+        if !site.has_run() && survey.set.is_some() {
+            spec["providerID"] = json!(site.provider_id());
+        }
+        // The cluster may gain other subnets.
+        let mut interfaces = site.spec.network_interfaces.clone();
+        for interface in &mut interfaces {
+            interface.subnet_name = site.subnet_of(interface).unwrap_or_default().to_owned();
+        }
+        if survey.set.is_none() && interfaces != site.spec.network_interfaces {
+            spec["template"] = json!({"networkInterfaces": interfaces});
+        }
+        if spec != json!({}) {
+            cx.patch(json!({"spec": spec})).await?;
+        }
+        if survey.replicas != owner.replicas() {
+            let patched = self
+                .shared
+                .pools
+                .owners
+                .patch(owner, json!({"spec": {"replicas": survey.replicas}}))
+                .await;
+            cx.pass.report(
+                OWNER,
+                patched.map_err(|it| {
+                    it.context("cannot set the MachinePool's replicas").with_impact(Impact::Serving)
+                }),
+            );
+        }
+        Ok(())
+    }
+
+    async fn build(
+        &self,
+        cx: &mut Context<Pools>,
+        cloud: &Arm,
+        survey: &Survey,
+        record: &mut Record,
+        update: Option<&Update>,
+        excuse: Option<Outcome>,
+    ) {
+        let (site, mut graph) = (&self.pool.site, Graph::default());
+        let mut pass = Pass::new(cx.pass.intent, cx.pass.generation, cx.pass.provisioned);
+        let earlier_tags: Vec<_> = record.tags.keys().cloned().collect();
+        let mut set = Handle::default();
+        match excuse {
+            Some(outcome) => pass.report(SCALE_SET, outcome),
+            None => {
+                set = self.pool.scale_set(update, &earlier_tags).add(&mut graph, SCALE_SET, &[])
+            }
+        }
+
+        let present = survey.set.as_ref().and_then(principal_of);
+        let (holder, known) = (set.clone(), present.clone());
+        let principal = move || known.clone().or_else(|| principal_of(&holder.found()?));
+        // A set that was made again has a new identity, and an assignment cannot be changed.
+        let former = record.principal.clone().filter(|it| Some(it) != present.as_ref());
+        let is_stale = |role: &Found| {
+            former
+                .as_ref()
+                .is_some_and(|it| it.eq_ignore_ascii_case(role.text("/properties/principalId")))
+        };
+        match site.role_assignment(principal) {
+            Some(role) if former.is_some() => {
+                Node::unwanted(role.id().clone()).ours_if(is_stale).add(&mut graph, ROLE, &[]);
+            }
+            Some(role) if present.is_some() => drop(role.add(&mut graph, ROLE, &[])),
+            Some(role) if update.is_some() => drop(role.add(&mut graph, ROLE, &[set.id()])),
+            Some(_) => pass.report(ROLE, Outcome::Blocked),
+            None => {}
+        }
+        graph.run(cloud, &mut pass).await;
+        if former.is_none() || pass.is_done_with(ROLE) {
+            record.principal = present;
+        }
+        if former.is_some() {
+            pass.report(
+                ROLE,
+                Wait::polled("Creating", "the role is being given to the scale set's new identity"),
+            );
+        }
+
+        // Unless the Nodes are known to be down, trouble with the set leaves them serving.
+        let serves = survey.count(Standing::Available) + survey.count(Standing::Unknown) > 0;
+        for (part, outcome) in pass.steps().iter().cloned() {
+            cx.pass.report(part, beside_a_running_vm(outcome, pass.provisioned && serves));
+        }
+    }
+
+    async fn retire(&self, cx: &mut Context<Pools>, survey: &Survey) {
+        let chosen =
+            survey.step.retire.iter().filter_map(|at| survey.instances.get(*at)?.member.as_ref());
+        for member in chosen {
+            match member.retire(self.shared).await {
+                Ok(true) => cx.events.normal(
+                    "Deleting",
+                    &format!("asked Cluster API to delete Machine {}", member.object.name_any()),
+                ),
+                Ok(false) => {
+                    let message = format!(
+                        "{} is to go, but is paused or has no Machine to drain it yet",
+                        member.object.name_any()
+                    );
+                    cx.pass.report(MEMBERS, Wait::watched("WaitingForMachines", message));
+                }
+                Err(failure) => cx.pass.report(MEMBERS, failure),
+            }
+        }
+    }
+}
