@@ -26,6 +26,13 @@ fn key_of(resource: &Value, field: &str) -> String {
     resource[field].as_str().unwrap_or_default().to_lowercase()
 }
 
+fn namesake_set(key: &str) -> Option<String> {
+    let (group, path) = key.split_once("/providers/")?;
+    let name = path.rsplit('/').next()?;
+    let (set, _) = name.split_once('_').or_else(|| name.rsplit_once("-nic-"))?;
+    Some(format!("{group}/providers/microsoft.compute/virtualmachinescalesets/{set}"))
+}
+
 impl Imagined {
     /// Whether all that is inside the resource with this key is imagined.
     pub(super) fn is_emptied(&self, key: &str) -> bool {
@@ -43,6 +50,12 @@ impl Imagined {
     pub(super) fn amend(&self, real: Value) -> Option<Value> {
         let key = key_of(&real, "id");
         let is_gone = |key: &str| self.find(key) == Some(None);
+        // A Flexible scale set takes along the VMs, disks and interfaces that are named after it.
+        if namesake_set(&key)
+            .is_some_and(|set| self.0.lock().get(&set).is_some_and(|it| it.body.is_none()))
+        {
+            return None;
+        }
         let mut resource = self.find(&key).unwrap_or(Some(real))?;
         if key.contains("/availabilitysets/") {
             let mut members =
@@ -95,6 +108,15 @@ fn settled(id: &Id, mut body: Value) -> Value {
         merge(&mut body, &json!({"identity": {"principalId": PRINCIPAL}}));
     }
     body
+}
+
+/// The scale set whose capacity counts this resource.
+fn set_of(id: &Id, resource: &Value) -> Option<Id> {
+    if *id.kind() == kind::INSTANCE {
+        return Some(id.parent().clone());
+    }
+    let set = Id::scope(resource["properties"]["virtualMachineScaleSet"]["id"].as_str()?);
+    Some(id.parent().child(&kind::SCALE_SET, set.name()))
 }
 
 /// The patch of a resource that a write to its tags amounts to.
@@ -160,6 +182,13 @@ impl Session {
         }
         if let (Some(deleted), None) = (&before, &after) {
             dependants(id, deleted).iter().for_each(|it| imagined.store(it, None, false));
+        }
+        if let Some(set) = before.as_ref().filter(|_| after.is_none()).and_then(|it| set_of(id, it))
+            && let Some(mut body) = self.get(&set, &[]).await?
+        {
+            let capacity = body["sku"]["capacity"].as_u64().unwrap_or_default();
+            merge(&mut body, &json!({"sku": {"capacity": capacity.saturating_sub(1)}}));
+            imagined.store(&set, Some(body), false);
         }
         imagined.store(id, after.clone(), before.is_none());
         Ok([before, after].map(Option::unwrap_or_default))

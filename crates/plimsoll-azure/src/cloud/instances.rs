@@ -18,6 +18,8 @@ pub(crate) struct Instance {
     /// As Azure spells it.
     pub id: String,
     key: String,
+    /// The id of its scale set, if that is Flexible.
+    set: String,
     pub host_name: String,
     /// Its `provisioningState`.
     pub state: String,
@@ -33,6 +35,7 @@ impl Instance {
         Self {
             id: text("/id").into(),
             key: text("/id").to_lowercase(),
+            set: text("/properties/virtualMachineScaleSet/id").into(),
             host_name: text("/properties/osProfile/computerName").into(),
             state: text("/properties/provisioningState").into(),
             image: vm["properties"]["storageProfile"]["imageReference"].clone(),
@@ -105,7 +108,11 @@ impl Reader {
             let listed = if set.text("/properties/orchestrationMode") == "Flexible" {
                 let quoted = set.id.to_string().replace('\'', "''");
                 let filter = format!("'virtualMachineScaleSet/id' eq '{quoted}'");
-                self.session.list(set.id.parent(), &kind::VM, &[("$filter", &filter), view]).await
+                let query = [("$filter", filter.as_str()), view];
+                let listed =
+                    self.session.list::<Instance>(set.id.parent(), &kind::VM, &query).await;
+                // A rehearsal adds every VM that it has imagined.
+                listed.map(|all| all.into_iter().filter(|it| set.id.is(&it.set)).collect())
             } else {
                 self.session.list(&set.id, &kind::INSTANCE, &[view]).await
             };

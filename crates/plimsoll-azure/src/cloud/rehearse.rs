@@ -35,7 +35,7 @@ const CHOSEN: [(&str, &str); 9] = [
 ];
 
 /// What a group of ours may hold.
-const MEMBERS: [Kind; 13] = [
+const MEMBERS: [Kind; 14] = [
     kind::VNET,
     kind::SECURITY_GROUP,
     kind::ROUTE_TABLE,
@@ -47,6 +47,7 @@ const MEMBERS: [Kind; 13] = [
     kind::INTERFACE,
     kind::DNS_ZONE,
     kind::VM,
+    kind::SCALE_SET,
     kind::AVAILABILITY_SET,
     kind::DISK,
 ];

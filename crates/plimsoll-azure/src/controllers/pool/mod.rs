@@ -14,6 +14,7 @@ mod record;
 mod report;
 mod rollout;
 mod survey;
+mod write;
 
 use std::future::pending;
 use std::sync::Arc;
