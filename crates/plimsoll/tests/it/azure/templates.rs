@@ -92,7 +92,7 @@ async fn those_behind_a_feature_gate() {
 }
 
 #[test]
-fn only_the_machine_pool_is_left_out() {
+fn only_the_machine_pool_is_left_to_its_own_tests() {
     let Some(folder) = upstream::path("azure/templates") else { return };
     let covered: Vec<_> = UNGATED.iter().chain(&GATED).flat_map(|flavor| flavor.0).collect();
     let flavor_of = |file: fs::DirEntry| {

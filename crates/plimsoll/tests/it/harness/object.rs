@@ -18,6 +18,7 @@ use super::witness::Witness;
 pub(crate) enum Kind {
     Cluster,
     Machine,
+    MachinePool,
     OpenStackCluster,
     OpenStackMachine,
     OpenStackServer,
@@ -32,6 +33,8 @@ pub(crate) enum Kind {
     AzureClusterTemplate,
     AzureMachine,
     AzureMachineTemplate,
+    AzureMachinePool,
+    AzureMachinePoolMachine,
     Kyma,
     Manifest,
     Secret,
@@ -44,13 +47,15 @@ impl Kind {
     pub(crate) fn resource(self) -> ApiResource {
         const INFRASTRUCTURE: &str = "infrastructure.cluster.x-k8s.io";
         let (group, version) = match self {
-            Self::Cluster | Self::Machine => ("cluster.x-k8s.io", "v1beta2"),
+            Self::Cluster | Self::Machine | Self::MachinePool => ("cluster.x-k8s.io", "v1beta2"),
             Self::OpenStackCluster | Self::OpenStackMachine => (INFRASTRUCTURE, "v1beta2"),
             Self::OpenStackServer => (INFRASTRUCTURE, "v1alpha1"),
             Self::AzureCluster
             | Self::AzureClusterIdentity
             | Self::AzureClusterTemplate
             | Self::AzureMachine
+            | Self::AzureMachinePool
+            | Self::AzureMachinePoolMachine
             | Self::AzureMachineTemplate => (INFRASTRUCTURE, "v1beta1"),
             Self::Kyma | Self::Manifest => ("operator.kyma-project.io", "v1beta2"),
             Self::OpenStackMachineTemplate => (INFRASTRUCTURE, "v1beta2"),

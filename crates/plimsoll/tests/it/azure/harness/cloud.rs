@@ -10,6 +10,7 @@ use parking_lot::Mutex;
 use plimsoll_lab::ScratchDir;
 use plimsoll_lab::azure::{CLIENT, Call, Credentials, Options, Probe, Simulator};
 use serde_json::{Value, json};
+use tokio_util::task::AbortOnDropHandle;
 
 use crate::harness::REAL_AZURE;
 
@@ -44,6 +45,7 @@ pub(crate) struct Cloud {
     pub(super) simulator: Option<Simulator>,
     /// Every write with a body, whatever a test does to the simulator's own log.
     pub(super) sent: Arc<Mutex<Vec<Call>>>,
+    pub(super) kubelets: Mutex<Vec<AbortOnDropHandle<()>>>,
     before: Mutex<BTreeSet<String>>,
     files: ScratchDir,
     /// Is locked, so that tests take turns at a real subscription.
@@ -80,8 +82,8 @@ impl Cloud {
         if let Some(pem) = ca_pem {
             fs::write(files.path().join("ca.pem"), pem).unwrap();
         }
-        let cloud =
-            Self { probe, credentials, simulator, sent, before: Mutex::default(), files, _turn };
+        let (kubelets, before) = Default::default();
+        let cloud = Self { probe, credentials, simulator, sent, kubelets, before, files, _turn };
         cloud.remember().await;
         cloud
     }

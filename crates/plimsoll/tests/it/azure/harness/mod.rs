@@ -18,12 +18,14 @@
 
 mod cloud;
 mod foresight;
+mod pools;
 mod provider;
 mod schemas;
 mod template;
 mod tests;
 
 pub(crate) use self::cloud::{Cloud, Target};
+pub(crate) use self::pools::{POOL_KINDS, Workload};
 pub(crate) use self::provider::{IDENTITY, KUBERNETES_VERSION, SIZE};
 pub(crate) use self::template::Template;
 pub(crate) use crate::harness::BY_PREDECESSOR;

@@ -91,7 +91,19 @@ impl Provider for Cloud {
 }
 
 fn judge(kind: Kind, window: Duration) -> Judge {
-    let mut checker = Checker::new(window).with_optional("bastion").with_optional("azure.json");
+    let optional: &[_] = match kind {
+        Kind::AzureMachinePool => &[
+            "azure.json",
+            "replicas",
+            "model",
+            "bootstrap",
+            "capacity",
+            "AzureMachinePoolMachines",
+        ],
+        Kind::AzureMachinePoolMachine => &["bootstrap"],
+        _ => &["bastion", "azure.json"],
+    };
+    let mut checker = optional.iter().copied().fold(Checker::new(window), Checker::with_optional);
     Box::new(move |version| {
         if is_by_another(version) {
             return Vec::new();

@@ -27,7 +27,8 @@ const READ_ONLY: &str = "id name type etag provisioningState resourceGuid defaul
     backendIPConfigurations backendIPConfiguration loadBalancingRules outboundRules inboundNatRules \
     inboundNatPools enableDestinationServiceEndpoint allowBackendPortConflict routeServiceVips \
     virtualMachine appliedDnsServers hostedWorkloads tapConfigurations vnetEncryptionSupported \
-    virtualNetworkLinkState fqdn isAutoRegistered vmId timeCreated";
+    virtualNetworkLinkState fqdn isAutoRegistered vmId timeCreated uniqueId principalId tenantId \
+    clientId";
 
 #[derive(Default)]
 struct Library {
@@ -109,6 +110,11 @@ fn compile(file: &Value, mut root: Value) -> (Schemas, SchemaIndex) {
             if name == "HardwareProfile" {
                 // Its own description says that this list of sizes is no longer kept up.
                 definition["properties"]["vmSize"] = json!({"type": "string"});
+            }
+            if name == "VirtualMachineScaleSetExtension" {
+                // As for a VM's extensions.
+                definition["properties"]["properties"] =
+                    json!({"$ref": "#/definitions/VirtualMachineScaleSetExtensionProperties"});
             }
             narrow(&mut definition, &mut needed);
             definitions.insert(name, definition);

@@ -7,11 +7,12 @@ use serde_json::{Value, json};
 use super::{KUBERNETES_VERSION, Kind, Object, SIZE, World, merged};
 use crate::harness::namespace::reference;
 
-const OURS: [Kind; 4] = [
+const OURS: [Kind; 5] = [
     Kind::AzureClusterIdentity,
     Kind::AzureClusterTemplate,
     Kind::AzureCluster,
     Kind::AzureMachineTemplate,
+    Kind::AzureMachinePool,
 ];
 
 /// The documents of one cluster, with only their variables filled in.
@@ -91,6 +92,13 @@ impl Template {
         world.apply(Kind::Cluster, &self.cluster, json!({"spec": core})).await;
         for template in &templates {
             world.give_to(&self.cluster, template).await;
+        }
+        for pool in self.of_kind(Kind::MachinePool) {
+            let name = pool["metadata"]["name"].as_str().unwrap();
+            let replicas = pool["spec"]["replicas"].as_u64().unwrap() as usize;
+            for document in world.pool_owners(&self.cluster, name, replicas, json!({})) {
+                world.try_apply_text(&document.to_string()).await.unwrap();
+            }
         }
         cluster
     }

@@ -86,7 +86,7 @@ fn every_type_that_the_provider_writes_has_a_schema() {
         Network/privateEndpoints/a Network/privateDnsZones/a Network/privateDnsZones/a/A/b \
         Network/privateDnsZones/a/virtualNetworkLinks/b Compute/virtualMachines/a \
         Compute/virtualMachines/a/extensions/b Compute/availabilitySets/a Compute/disks/a \
-        Authorization/roleAssignments/a Resources/tags/default";
+        Compute/virtualMachineScaleSets/a Authorization/roleAssignments/a Resources/tags/default";
     for path in paths.split_whitespace() {
         let id = resource_id("g", &format!("Microsoft.{path}"));
         let refusal = schemas::check("PUT", &id, &json!({"misspelt": 1})).unwrap_err();
