@@ -111,7 +111,7 @@ impl Namespace {
         self.apply(Kind::Secret, &format!("{cluster}-kubeconfig"), body).await;
     }
 
-    fn document(&self, kind: Kind, name: &str, cluster: &str, body: Value) -> Value {
+    fn labelled(&self, kind: Kind, name: &str, cluster: &str, body: Value) -> Value {
         let (resource, labels) =
             (kind.resource(), json!({"cluster.x-k8s.io/cluster-name": cluster}));
         let metadata = json!({"name": name, "namespace": self.name, "labels": labels});
@@ -139,8 +139,8 @@ impl Namespace {
         let spec =
             json!({"clusterName": cluster, "replicas": replicas, "template": {"spec": machine}});
         [
-            self.document(Kind::Secret, &secret, cluster, json!({"stringData": data})),
-            self.document(Kind::MachinePool, name, cluster, merged(json!({"spec": spec}), core)),
+            self.labelled(Kind::Secret, &secret, cluster, json!({"stringData": data})),
+            self.labelled(Kind::MachinePool, name, cluster, merged(json!({"spec": spec}), core)),
         ]
     }
 
@@ -148,7 +148,7 @@ impl Namespace {
     pub(crate) fn pool_document(&self, cluster: &str, name: &str, changes: Value) -> Value {
         let spec =
             json!({"location": self.facts.location, "template": self.machine_spec(json!({}))});
-        self.document(Kind::AzureMachinePool, name, cluster, json!({"spec": merged(spec, changes)}))
+        self.labelled(Kind::AzureMachinePool, name, cluster, json!({"spec": merged(spec, changes)}))
     }
 
     /// Makes all three, and returns the AzureMachinePool.
