@@ -74,4 +74,7 @@ pub(super) const ANY: &[Reason] = &[
     Reason("WaitingForFinalizers", Hold,
         "Plimsoll is done with the deletion, and other controllers are not.",
         "Check that the controllers of those finalizers run."),
+    Reason("WaitingForKubeconfig", Wait,
+        "A module's target Cluster, or a pool's Cluster, has no kubeconfig Secret yet.",
+        "Look at that Cluster's control plane."),
 ];

@@ -52,6 +52,18 @@ pub(super) const ALL: &[(&str, &[(&str, &str)])] = &[
         ("VMExtensionsReady", "Its extensions are provisioned."),
         ("BootstrapSucceeded", "The bootstrap extension has seen the node come up."),
     ]),
+    ("an AzureMachinePool", &[
+        ("ScaleSetRunning", "Its scale set exists, and has not failed."),
+        ("RoleAssignmentReady", "Its system-assigned identity has its role."),
+        ("ScaleSetDesiredReplicas", "Just the wanted instances exist, each with a ready Node. It does not affect `Ready`."),
+        ("ScaleSetModelUpdated", "No instance waits to be replaced. It does not affect `Ready`."),
+        ("BootstrapSucceeded", "No instance's extension has failed. It does not affect `Ready`."),
+    ]),
+    ("an AzureMachinePoolMachine", &[
+        ("VMRunning", "Its instance is provisioned, and runs."),
+        ("BootstrapSucceeded", "The bootstrap extension has seen the node come up."),
+        ("NodeHealthy", "Its Node is ready."),
+    ]),
     ("the ClusterOperator", &[
         ("Available", "The cloud controller manager has a ready pod, or none is needed. It stands for `Ready`."),
         ("Upgradeable", "`Degraded` is False. Otherwise it has the reason of the first cause."),

@@ -3,6 +3,7 @@
 use std::net::TcpListener;
 
 use super::*;
+use crate::program::{Running, plimsoll};
 
 #[tokio::test]
 async fn az_6_a_fourth_instance_that_fails_to_bootstrap_costs_none_of_the_three() {
@@ -24,6 +25,17 @@ async fn az_6_a_fourth_instance_that_fails_to_bootstrap_costs_none_of_the_three(
     pool.stays(secs(4), "it serves, and reports", |it| it.is(READY, True) && reports(it)).await;
     assert_eq!(stage.set()["properties"]["provisioningState"], "Failed");
     assert_eq!(stage.writes(), ["PUT workers"]);
+
+    let mut status = plimsoll(&format!("status -n {} AzureMachinePool/{POOL}", stage.name));
+    let tree =
+        Running::start(status.env("KUBECONFIG", stage.control_plane.kubeconfig())).end().await;
+    let line = |name| tree.out.lines().find(|it| it.contains(name)).map(|it| it.find(name));
+    let (above, below) =
+        (line("AzureMachinePool/workers"), line("AzureMachinePoolMachine/workers-3"));
+    assert!(
+        above.is_some() && above < below && tree.out.contains("kubeadm join failed"),
+        "{tree:?}"
+    );
 
     scale(&stage, &pool, 3).await;
     assert_eq!(settled_with(&stage, &pool, 3).await, ["0", "1", "2"]);
