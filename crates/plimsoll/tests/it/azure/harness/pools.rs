@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::fs;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::time::Duration;
 
 use k8s_openapi::api::core::v1::Node;
@@ -25,13 +25,24 @@ pub(crate) struct Workload {
     /// What its Secret holds at first.
     pub kubeconfig: Value,
     pub user: String,
-    is_closed: Arc<AtomicBool>,
+    door: Arc<Door>,
+}
+
+#[derive(Default)]
+struct Door {
+    is_closed: AtomicBool,
+    joined: AtomicUsize,
 }
 
 impl Workload {
+    /// How many Nodes have turned ready so far.
+    pub(crate) fn joined(&self) -> usize {
+        self.door.joined.load(Ordering::SeqCst)
+    }
+
     /// While it is closed, no new Node joins.
     pub(crate) fn set_closed(&self, is_closed: bool) {
-        self.is_closed.store(is_closed, Ordering::SeqCst);
+        self.door.is_closed.store(is_closed, Ordering::SeqCst);
     }
 }
 
@@ -60,22 +71,23 @@ impl World {
         self.set_kubeconfig(cluster, &kubeconfig).await;
 
         let (probe, group) = (self.simulator().probe().unwrap(), self.cloud.group_id(cluster));
-        let is_closed = Arc::<AtomicBool>::default();
-        let closed = Arc::clone(&is_closed);
+        let workload = Workload { kubeconfig, user, door: Arc::default() };
+        let door = Arc::clone(&workload.door);
         let kubelets = BACKGROUND.spawn(async move {
             let (nodes, mut joined) = (Api::all(plane.client().unwrap()), BTreeSet::new());
             loop {
                 sleep(Duration::from_millis(250)).await;
                 let running = running(&probe, &group).await.unwrap_or_default();
-                for vm in running.iter().filter(|_| !closed.load(Ordering::SeqCst)) {
+                for vm in running.iter().filter(|_| !door.is_closed.load(Ordering::SeqCst)) {
                     if joined.insert(vm["properties"]["vmId"].to_string()) {
                         join(&nodes, vm).await;
+                        door.joined.fetch_add(1, Ordering::SeqCst);
                     }
                 }
             }
         });
         self.cloud.kubelets.lock().push(AbortOnDropHandle::new(kubelets));
-        Workload { kubeconfig, user, is_closed }
+        workload
     }
 }
 

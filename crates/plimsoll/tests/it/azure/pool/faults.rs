@@ -121,7 +121,6 @@ async fn a_workload_cluster_that_cannot_be_seen_is_unknown_and_costs_no_instance
         pool.until(phrase, is_blind).await;
         assert!(stage.member("0").until(phrase, is_blind).await.is("NodeHealthy", Unknown));
     }
-    drop(silent);
     pool.patch(json!({"spec": {"template": {"image": image("2.0.0")}}})).await;
     pool.until("the set has the model", |it| {
         it.message("ScaleSetModelUpdated").contains("earlier")

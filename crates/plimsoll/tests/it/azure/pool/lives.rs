@@ -143,7 +143,7 @@ async fn a_flexible_pool_rolls_to_a_new_size_and_spares_a_vm_that_has_joined_it(
     }));
     stage.simulator().put(&guest, vm).unwrap();
     pool.delete().await;
-    pool.until("the guest holds it up", |it| it.message(DELETING).contains("guest")).await;
+    pool.until("the guest holds it up", |it| it.message(DEGRADED).contains("guest")).await;
     stage.simulator().delete(&guest).unwrap();
     stage.delete_pool_and_find_nothing_left().await;
 }

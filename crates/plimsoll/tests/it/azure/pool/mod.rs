@@ -8,7 +8,7 @@ mod takeover;
 use std::ops::Deref;
 
 use plimsoll_core::Truth::{False, True, Unknown};
-use plimsoll_core::condition::{DEGRADED, DELETING, PROGRESSING, READY, RETRYING};
+use plimsoll_core::condition::{DEGRADED, PROGRESSING, READY, RETRYING};
 use plimsoll_lab::azure::{Effect, Fault, resource_id};
 use serde_json::{Value, json};
 

@@ -31,7 +31,7 @@ fn owned(stage: &Stage) -> Value {
 }
 
 #[tokio::test]
-async fn capzs_pool_is_adopted_with_no_write_and_no_rollout_and_can_be_handed_back() {
+async fn capzs_pool_is_adopted_with_no_write_and_no_rollout() {
     let stage = Stage::of(builder().sync_period(secs(1))).await;
     stage.operator.stop().await;
     make_set(&stage, owned(&stage));
@@ -63,6 +63,7 @@ async fn capzs_pool_is_adopted_with_no_write_and_no_rollout_and_can_be_handed_ba
     let patch = Patch::Merge(json!({"status": status}));
     pool.api.patch_status(POOL, &Default::default(), &patch).await.unwrap();
 
+    eventually("both Nodes", async || stage.workload.joined() == 2).await;
     stage.plan(&[]).await.assert_empty();
     stage.operator.start().await;
     assert_eq!(settled_with(&stage, &pool, 2).await, ["0", "1"]);
@@ -71,24 +72,26 @@ async fn capzs_pool_is_adopted_with_no_write_and_no_rollout_and_can_be_handed_ba
     stage.assert_no_write_for(3).await;
     scale(&stage, &pool, 3).await;
     assert_eq!(settled_with(&stage, &pool, 3).await, ["0", "1", "2"]);
+    pool.patch(json!({"spec": {"template": {"osDisk": {"diskSizeGB": 256}}}})).await;
+    assert_eq!(settled_with(&stage, &pool, 3).await, ["3", "4", "5"]);
+    stage.delete_pool_and_find_nothing_left().await;
+}
 
+#[tokio::test]
+async fn release_leaves_a_pool_nothing_that_only_we_know() {
+    let stage = Stage::of(builder()).await;
+    let objects = [stage.ready_pool(1, json!({})).await, stage.member("0")];
     stage.operator.stop().await;
-    for object in [stage.object(Kind::AzureCluster, &stage.name), stage.member("2")] {
+    for object in objects.iter().chain([&stage.object(Kind::AzureCluster, &stage.name)]) {
         object.patch(json!({"metadata": {"labels": {BY_PREDECESSOR: ""}}})).await;
     }
     let mut release = plimsoll(&format!("release --controllers azure --namespace {}", stage.name));
     succeeds(release.arg("--kubeconfig").arg(stage.control_plane.kubeconfig())).await;
-    for object in [pool.clone(), stage.member("0")] {
+    for object in objects {
         let it = object.get().await;
         assert!(it.is(READY, True) && it.condition(PROGRESSING).is_none(), "{:#}", *it);
         assert_eq!(it.at("metadata.finalizers").as_array().unwrap().len(), 1);
     }
-
-    stage.operator.start().await;
-    settled_with(&stage, &pool, 3).await;
-    pool.patch(json!({"spec": {"template": {"osDisk": {"diskSizeGB": 256}}}})).await;
-    assert_eq!(settled_with(&stage, &pool, 3).await, ["3", "4", "5"]);
-    stage.delete_pool_and_find_nothing_left().await;
 }
 
 #[tokio::test]
