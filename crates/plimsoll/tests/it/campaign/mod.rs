@@ -52,6 +52,11 @@ fn a_sample_of_faults_leaves_azure_as_without_them() {
 }
 
 #[test]
+fn a_sample_of_faults_leaves_azure_pools_as_without_them() {
+    sample("azure-pools");
+}
+
+#[test]
 fn a_sample_of_faults_leaves_modules_as_without_them() {
     sample("modules");
 }

@@ -4,7 +4,7 @@ use std::time::Duration;
 use serde_json::json;
 
 use super::provider::{Site, Tapped};
-use crate::azure::harness::{Builder, Cloud, Kind, Role, World};
+use crate::azure::harness::{Builder, Cloud, Kind, POOL_KINDS, Role, World};
 use crate::campaign::api::Api;
 use crate::campaign::case::Phase;
 use crate::campaign::run::Scenario;
@@ -67,6 +67,35 @@ impl Scenario for InTheirGroup {
                 site.object(Kind::AzureCluster, "demo").patch(patch).await;
             }
             Phase::Delete => site.object(Kind::Cluster, "demo").delete().await,
+        }
+    }
+}
+
+/// A pool of one instance, which is replaced.
+pub(super) struct Pool;
+
+impl Scenario for Pool {
+    type Stage = Site<Cloud>;
+
+    async fn set(saboteur: &Arc<Saboteur>) -> Site<Cloud> {
+        let site = Site::new(Cloud::builder(), &POOL_KINDS, saboteur).await;
+        plant_look_alikes(&site, "demo-2", &site.name).await;
+        site.workload(&site.name).await;
+        site
+    }
+
+    async fn play(site: &Site<Cloud>, phase: Phase) {
+        match phase {
+            Phase::Create => {
+                site.cluster(&site.name, json!({})).await;
+                let spec = json!({"identity": "SystemAssigned"});
+                site.pool(&site.name, "workers", 1, spec, json!({})).await;
+            }
+            Phase::Change => {
+                let patch = json!({"spec": {"template": {"osDisk": {"diskSizeGB": 256}}}});
+                site.object(Kind::AzureMachinePool, "workers").patch(patch).await;
+            }
+            Phase::Delete => site.object(Kind::Cluster, &site.name).delete().await,
         }
     }
 }

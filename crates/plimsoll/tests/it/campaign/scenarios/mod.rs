@@ -15,6 +15,7 @@ pub(super) static ALL: LazyLock<Vec<Entry>> = LazyLock::new(|| {
         Entry::of::<openstack::Cluster>("openstack", "openstack"),
         Entry::of::<azure::Cluster>("azure", "azure"),
         Entry::of::<azure::InTheirGroup>("azure", "azure-their-group"),
+        Entry::of::<azure::Pool>("azure-pools", "azure-pool"),
         Entry::of::<modules::Module>("modules", "modules"),
         Entry::of::<cloud_controller::Operands>("cloud-controller", "cloud-controller").serial(),
     ]
