@@ -29,6 +29,11 @@ fn image(version: &str) -> Value {
     json!({"marketplace": sold})
 }
 
+fn has_its_machine(member: &Version) -> bool {
+    let mut owners = member.at("metadata.ownerReferences").as_array().into_iter().flatten();
+    owners.any(|it| it["kind"] == "Machine")
+}
+
 /// Waits until the pool has settled with this many instances, and gives their names.
 async fn settled_with(world: &World, pool: &Object, count: usize) -> Vec<String> {
     let mut names = Vec::new();
@@ -40,7 +45,7 @@ async fn settled_with(world: &World, pool: &Object, count: usize) -> Vec<String>
             && it.at("status.replicas") == count
             && core.at("spec.providerIDList").as_array().map_or(0, Vec::len) == count
             && members.len() == count
-            && members.iter().all(Version::is_settled)
+            && members.iter().all(|it| it.is_settled() && has_its_machine(it))
     })
     .await;
     names
