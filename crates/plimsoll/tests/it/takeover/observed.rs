@@ -159,8 +159,8 @@ async fn a_plan_tells_what_a_takeover_and_a_teardown_would_write() {
     recorded.assert_no_write();
 
     // The simulator's paths begin with a version, where a service's catalog entry has none.
-    let writes = |skipped| -> Vec<_> {
-        let all = cloud.writes().into_iter().skip(skipped).filter_map(Write::received);
+    let writes = || -> Vec<_> {
+        let all = cloud.writes().into_iter().filter_map(Write::received);
         all.map(|it| format!("{} {}", it.method, it.path.trim_start_matches("/v2.0"))).collect()
     };
     let sorted = |mut calls: Vec<String>| {
@@ -168,11 +168,12 @@ async fn a_plan_tells_what_a_takeover_and_a_teardown_would_write() {
         calls
     };
     world.operator.start().await;
-    eventually("the rule to go", async || !writes(0).is_empty()).await;
+    eventually("the rule to go", async || !writes().is_empty()).await;
     world.all_ready().await;
-    assert_eq!(plan.calls(), writes(0));
+    assert_eq!(plan.calls(), writes());
     recorded.assert_deletion_leaves_nothing().await;
-    assert_eq!(sorted(teardown.calls()), sorted(writes(1)));
+    // It too was planned while the rule was there, which goes before the cluster's turn comes.
+    assert_eq!(sorted(teardown.calls()), sorted(writes()));
 }
 
 /// 0.14 stores both spellings of a flavor, and ignores `fixedIPs` on a port without a network.
