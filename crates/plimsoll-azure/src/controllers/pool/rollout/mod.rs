@@ -126,8 +126,8 @@ pub(super) fn next_step(goal: Goal, instances: &[Candidate], ordered: usize) -> 
     };
 
     let mut retire = Vec::new();
-    let grounds: [&dyn Fn(&Candidate, &Tally) -> bool; 3] =
-        [&is_asked_for, &is_replaced, &is_surplus];
+    type Ground<'a> = &'a dyn Fn(&Candidate, &Tally) -> bool;
+    let grounds: [Ground; 3] = [&is_asked_for, &is_replaced, &is_surplus];
     for goes in grounds {
         queue.retain(|(position, it)| {
             let goes = goes(it, &tally);
