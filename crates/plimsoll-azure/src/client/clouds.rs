@@ -57,8 +57,9 @@ impl Endpoints {
         else {
             let known = CLOUDS.map(|(name, _)| name).join(", ");
             let message = format!("azureEnvironment {name:?} is not one of {known}");
-            return Err(Failure::permanent(reason::INVALID_CONFIGURATION, message)
-                .with_impact(Impact::Unseen));
+            return Err(
+                Failure::permanent(reason::INVALID_SPEC, message).with_impact(Impact::Unseen)
+            );
         };
         let [resource_manager, authority, audience] = hosts.map(|host| format!("https://{host}/"));
         let or_own = |flag: &Option<Url>, own: String| flag.clone().map_or_else(|| own.parse(), Ok);

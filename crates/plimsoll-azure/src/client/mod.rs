@@ -37,7 +37,7 @@ pub(crate) mod reason {
     /// Permanent: Azure refuses the identity, or its token.
     pub(crate) const AUTHENTICATION_FAILED: &str = "AuthenticationFailed";
     /// Permanent: the spec names a cloud or a resource in a way that Azure cannot be asked about.
-    pub(crate) const INVALID_CONFIGURATION: &str = "InvalidSpec";
+    pub(crate) const INVALID_SPEC: &str = "InvalidSpec";
     /// Azure accepted a request, and could not carry it out.
     pub(crate) const PROVISIONING_FAILED: &str = "ProvisioningFailed";
     /// Transient: the location or zone has no room for the VM just now.

@@ -270,8 +270,9 @@ impl Session {
         };
         if let Some(name) = segments.iter().find(is_odd) {
             let message = format!("{name:?} cannot be part of an Azure resource's id");
-            return Err(Failure::permanent(reason::INVALID_CONFIGURATION, message)
-                .with_impact(Impact::Unseen));
+            return Err(
+                Failure::permanent(reason::INVALID_SPEC, message).with_impact(Impact::Unseen)
+            );
         }
         let mut url = self.credentials.cloud.resource_manager.clone();
         if let Ok(mut path) = url.path_segments_mut() {

@@ -140,7 +140,9 @@ impl Reader {
         let has_failed =
             action == Action::Update && before["properties"]["provisioningState"] == "Failed";
         let why = has_failed.then(|| "it has failed, and is sent again".into());
-        if !(deletes && before.is_null()) {
+        // Machines that share a resource may each set out to make or delete it.
+        let is_done = if before.is_null() { deletes } else { request.creates() };
+        if !is_done {
             let call = format!("{} {}", write.method, write.id);
             recorder.change(Change { action, target: target(id), call, fields, why });
         }
@@ -175,7 +177,7 @@ impl Reader {
         let parts = ["communityGalleryImageId", "id", "publisher", "offer", "sku", "version"];
         let parts: Vec<_> = parts.iter().filter_map(|key| chosen["image"][*key].as_str()).collect();
         let message = format!("the image {} does not exist in {location}", parts.join(":"));
-        Err(Failure::permanent(reason::INVALID_CONFIGURATION, message).again_in(RECHECK))
+        Err(Failure::permanent(reason::INVALID_SPEC, message).again_in(RECHECK))
     }
 }
 

@@ -135,7 +135,7 @@ impl Reader {
             .await?
             .ok_or_else(|| {
                 let message = format!("VM size {name:?} is not offered in {location}");
-                Failure::permanent(reason::INVALID_CONFIGURATION, message).again_in(RECHECK)
+                Failure::permanent(reason::INVALID_SPEC, message).again_in(RECHECK)
             })
     }
 

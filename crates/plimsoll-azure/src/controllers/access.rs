@@ -60,7 +60,7 @@ impl Access {
             .or(non_empty(&shared.config.subscription));
         let subscription = subscription.map(String::from).ok_or_else(|| {
             let message = "the AzureCluster has no spec.subscriptionID, and the manager no AZURE_SUBSCRIPTION_ID";
-            Failure::permanent(reason::INVALID_CONFIGURATION, message).with_impact(Impact::Unseen)
+            Failure::permanent(reason::INVALID_SPEC, message).with_impact(Impact::Unseen)
         })?;
         let session = shared.sessions.get(identity.credentials.clone());
         let occasion = Occasion {

@@ -134,8 +134,7 @@ async fn login(access: &Access, spec: &AzureMachineSpec) -> Result<Login, Failur
                 .and_then(|it| Id::parse(&kind::USER_IDENTITY, &it.provider_id));
             let message =
                 "userAssignedIdentities[0].providerID is not the id of a managed identity";
-            let id =
-                id.ok_or_else(|| Failure::permanent(reason::INVALID_CONFIGURATION, message))?;
+            let id = id.ok_or_else(|| Failure::permanent(reason::INVALID_SPEC, message))?;
             let found = access.cloud.reader.look_for(&id).await?.ok_or_else(|| {
                 let message =
                     format!("{} does not exist in resource group {}", id.label(), id.group_name());

@@ -111,7 +111,7 @@ fn check(cx: &Context<Pools>, family: &Family, pool: &Pool<'_>) -> Result<Model,
         && minor.is_some_and(|it| it < 26)
     {
         let message = "orchestrationMode Flexible needs Kubernetes 1.26 or later";
-        return Err(Failure::permanent(reason::INVALID_CONFIGURATION, message));
+        return Err(Failure::permanent(reason::INVALID_SPEC, message));
     }
     Model::of(pool, boot(cx.object.annotations(), version))
 }

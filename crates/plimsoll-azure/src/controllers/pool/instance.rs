@@ -84,8 +84,7 @@ impl Reconciler for Instances {
                     format!("spec.providerID is not the id of an instance of {}", pool.id());
                 Err(cx.stop(
                     SPEC,
-                    Failure::permanent(reason::INVALID_CONFIGURATION, message)
-                        .with_impact(Impact::Unseen),
+                    Failure::permanent(reason::INVALID_SPEC, message).with_impact(Impact::Unseen),
                 ))
             }
             (Some(id), true) => remove(cx, &access.cloud, &pool, &id).await,

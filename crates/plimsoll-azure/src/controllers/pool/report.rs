@@ -105,7 +105,7 @@ fn model(cx: &mut Context<Pools>, subject: &Subject<'_>, survey: &Survey) {
     let zones = subject.family.owner.zones();
     if !may_spread(set, zones) {
         let message = "the MachinePool's failureDomains have no effect: a scale set can lose no zone, nor gain its first";
-        cx.pass.report(MODEL, Failure::permanent(reason::INVALID_CONFIGURATION, message));
+        cx.pass.report(MODEL, Failure::permanent(reason::INVALID_SPEC, message));
     }
     if subject.pool.spec.zone_balance == Some(true) && zones.len() < 2 {
         cx.pass.note(MODEL, "zoneBalance has no effect without several failureDomains");

@@ -36,7 +36,7 @@ pub(crate) struct Site<'a> {
 }
 
 pub(super) fn invalid(message: impl AsRef<str>) -> Failure {
-    Failure::permanent(reason::INVALID_CONFIGURATION, message)
+    Failure::permanent(reason::INVALID_SPEC, message)
 }
 
 /// The failure of a pass that saw a resource, and so did not prepare to create it.

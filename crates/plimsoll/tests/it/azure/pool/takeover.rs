@@ -27,7 +27,11 @@ fn make_set(stage: &Stage, tags: Value) {
 }
 
 fn owned(stage: &Stage) -> Value {
-    json!({format!("sigs.k8s.io_cluster-api-provider-azure_cluster_{}", stage.name): "owned", "Name": POOL})
+    json!({
+        format!("sigs.k8s.io_cluster-api-provider-azure_cluster_{}", stage.name): "owned",
+        format!("kubernetes.io_cluster_{}", stage.name): "owned",
+        "Name": POOL,
+    })
 }
 
 #[tokio::test]
@@ -110,7 +114,6 @@ async fn p_11_a_scale_set_that_is_not_ours_is_neither_adopted_nor_deleted() {
 async fn clusters_and_machines_work(world: &World) {
     world.cluster("demo", json!({})).await;
     world.machine("demo", "demo-0", Role::Worker, json!({})).await.ready().await;
-    world.plan(&[]).await.assert_empty();
 }
 
 #[tokio::test]
@@ -118,6 +121,8 @@ async fn with_the_gate_off_a_pool_is_left_alone() {
     let world = World::builder().flag("--feature-gates=MachinePool=false").start().await;
     let pool = world.pool("demo", POOL, 1, json!({}), json!({})).await;
     clusters_and_machines_work(&world).await;
+    let plan = world.plan(&[]).await;
+    assert_eq!((plan.lines(), plan.problems()), (vec![], vec!["no operator examined it".into()]));
     let untouched = pool.get().await;
     assert!(untouched["status"].is_null() && untouched.at("metadata.finalizers").is_null());
     world.delete_cluster("demo").await;
@@ -135,6 +140,7 @@ async fn without_the_crds_of_pools_the_rest_works() {
     }
     world.operator.start().await;
     clusters_and_machines_work(&world).await;
+    world.plan(&[]).await.assert_empty();
     world.delete_cluster("demo").await;
     world.cloud.assert_as_before().await;
 }
