@@ -33,8 +33,7 @@ const IGNORED: [&str; 11] = [
 
 static UNSTEADY: LazyLock<Regex> = LazyLock::new(|| {
     let pattern = r"(?x-u)
-        (?:test|world)-[a-z0-9]{5}\b                      # a run's namespace
-        | \b[0-9a-f]{1,8}\.\w+\.cloudapp\b                # a hash of it
+        (?:test|world)-[a-z0-9]{5}(?:-[0-9a-f]{5,8})?\b   # a run's namespace, and a hash of it
         | [0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}     # ids
         | \b[0-9a-f]{32}\b
         | sha256:[0-9a-f]{64} | \b[0-9a-f]{56}\b          # digests of what names the namespace

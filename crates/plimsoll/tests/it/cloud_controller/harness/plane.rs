@@ -10,6 +10,7 @@ use serde_json::json;
 
 use super::objects::{CONFIG_KINDS, Objects, resource};
 use super::{HOME, NS, PLAIN_HOME, PLAIN_NS};
+use crate::harness::{BACKGROUND, secs};
 
 const UPSTREAM_CRDS: &str =
     concat!(env!("CARGO_MANIFEST_DIR"), "/../../../shared/upstream/openshift/crds");
@@ -48,7 +49,14 @@ impl Plane {
     }
 
     pub(super) fn give_back(self) {
+        let own = self.control.kubeconfig().to_owned();
         IDLE.lock().push(self);
+        // Idle planes would take a good part of a core from all later tests.
+        BACKGROUND.spawn(async move {
+            tokio::time::sleep(secs(60)).await;
+            let unused = IDLE.lock().extract_if(.., |it| it.control.kubeconfig() == own).next();
+            tokio::task::spawn_blocking(|| drop(unused));
+        });
     }
 
     async fn clear(&self) {
