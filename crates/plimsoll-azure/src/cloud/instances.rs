@@ -83,16 +83,13 @@ impl Reader {
     ) -> Result<Option<Arc<Instance>>, Failure> {
         let fresh = self.freshness(&kind::INSTANCE);
         match self.among_instances(set, fresh, |all| all.matching(&[id.key()])).await?.pop() {
-            None => self.unlisted_instance(id).await,
+            None => self.instance_now(id).await,
             listed => Ok(listed),
         }
     }
 
-    /// A list can lag behind, so a gap in one proves nothing.
-    pub(crate) async fn unlisted_instance(
-        &self,
-        id: &Id,
-    ) -> Result<Option<Arc<Instance>>, Failure> {
+    /// Asks by id, since a list can lag behind in what it has and in what it lacks.
+    pub(crate) async fn instance_now(&self, id: &Id) -> Result<Option<Arc<Instance>>, Failure> {
         Ok(self.refresh(id).await?.map(|found| Arc::new(Instance::of(&found))))
     }
 

@@ -142,10 +142,14 @@ impl Subject<'_> {
         for seen in &survey.instances {
             result = result.and(match &seen.member {
                 Some(member) => member.adopt(self.shared, &cx.object, &survey.applied).await,
-                None if seen.lacks_its_object() => {
-                    members::enrol(self.shared, cx, &self.family.owner, &seen.id, &survey.applied)
-                        .await
-                }
+                // A list can still hold an instance whose object went because it was deleted.
+                None if seen.lacks_its_object() => match self.reader.instance_now(&seen.id).await {
+                    Ok(Some(instance)) if instance.state != "Deleting" => {
+                        let owner = &self.family.owner;
+                        members::enrol(self.shared, cx, owner, &seen.id, &survey.applied).await
+                    }
+                    gone => gone.map(drop),
+                },
                 None => Ok(()),
             });
         }

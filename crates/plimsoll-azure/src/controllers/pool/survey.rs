@@ -129,11 +129,7 @@ impl Subject<'_> {
             }
         }
         for (id, member) in members {
-            match if member.is_leaving() {
-                None
-            } else {
-                self.reader.unlisted_instance(&id).await?
-            } {
+            match if member.is_leaving() { None } else { self.reader.instance_now(&id).await? } {
                 Some(instance) => found.push((Some(member), id, instance)),
                 None => survey.bereft.push(member),
             }
