@@ -178,12 +178,21 @@ async fn azure() {
     until_said(&cluster, QUOTED).await;
     reads.clear();
 
+    let point_at = async |name: &str| {
+        cluster.patch(json!({"spec": {"identityRef": {"name": name}}})).await;
+    };
+    // An identity's type cannot change, so each has its own.
+    let log_in_by = async |kind: &str| {
+        let secret = (kind != "WorkloadIdentity").then(|| json!({"name": IDENTITY}));
+        world.identity(&kind.to_lowercase(), json!({"type": kind, "clientSecret": secret})).await;
+        point_at(&kind.to_lowercase()).await;
+    };
     let attempt = async |kind: &str, secret: &str, refusal: &str| {
         // In between, so that the last refusal is not taken for this one.
-        world.identity(IDENTITY, json!({"clientSecret": {"name": "absent"}})).await;
+        point_at("absent").await;
         until_said(&cluster, "absent").await;
         world.apply(Kind::Secret, IDENTITY, json!({"stringData": {"clientSecret": secret}})).await;
-        world.identity(IDENTITY, json!({"type": kind})).await;
+        log_in_by(kind).await;
         until_said(&cluster, refusal).await;
     };
     let (principal, certified) = ("ServicePrincipal", "ServicePrincipalCertificate");
@@ -201,7 +210,7 @@ async fn azure() {
     logins.clear();
     cloud.trust_certificate(CLIENT, &certificate.certificate_pem).unwrap();
     world.set_secret(IDENTITY, &pem("right")).await;
-    world.identity(IDENTITY, json!({"type": certified})).await;
+    log_in_by(certified).await;
     world.delete_cluster("demo").await;
 
     let history = histories(&[&cluster, &machine]).await;

@@ -10,7 +10,7 @@ use plimsoll_lab::openstack::Service::Identity;
 use serde_json::json;
 
 use super::Account;
-use crate::azure::harness::{self as azure, IDENTITY};
+use crate::azure::harness::{self as azure};
 use crate::harness::{Object, Version, World, eventually, secs};
 
 /// Fails unless the cluster stays as it is until there have been this many logins.
@@ -36,8 +36,8 @@ async fn keystones_tokens_are_renewed() {
 async fn entras_tokens_are_renewed_with_the_federated_token_of_the_day() {
     let builder = azure::World::builder().simulator(|it| it.token_lifetime = secs(5));
     let world = builder.sync_period(secs(1)).start().await;
-    world.identity(IDENTITY, json!({"type": "WorkloadIdentity", "clientSecret": null})).await;
-    let cluster = world.cluster("demo", json!({})).await;
+    world.identity("federated", json!({"type": "WorkloadIdentity", "clientSecret": null})).await;
+    let cluster = world.cluster("demo", json!({"identityRef": {"name": "federated"}})).await;
     let logins = || world.simulator().calls().iter().filter(|it| it.is_login()).count();
     assert_unmoved_by(&cluster, 2, logins).await;
 
