@@ -24,12 +24,21 @@ pub(crate) struct Operator {
     metrics_port: u16,
     process: Mutex<Option<Tethered>>,
     dir: ScratchDir,
+    /// How many of the refusals in the log were not about its rights.
+    excused: Mutex<usize>,
 }
 
 impl Operator {
     pub(crate) fn of(controllers: &'static str, flags: Vec<String>) -> Self {
         let (metrics_port, dir) = (free_port().unwrap(), ScratchDir::new().unwrap());
-        Self { controllers, flags: flags.into(), metrics_port, process: Mutex::default(), dir }
+        Self {
+            controllers,
+            flags: flags.into(),
+            metrics_port,
+            process: Mutex::default(),
+            excused: Mutex::default(),
+            dir,
+        }
     }
 
     pub(super) fn flags(&self) -> Vec<String> {
@@ -116,6 +125,19 @@ impl Operator {
     pub(crate) async fn restart(&self) {
         self.stop().await;
         self.start().await;
+    }
+
+    fn refusals(&self) -> usize {
+        self.log().matches("is forbidden: User").count()
+    }
+
+    pub(crate) fn lacks_a_right(&self) -> bool {
+        self.refusals() > *self.excused.lock()
+    }
+
+    /// An apiserver that is starting refuses everyone, until it has read the roles.
+    pub(crate) fn excuse_refusals_so_far(&self) {
+        *self.excused.lock() = self.refusals();
     }
 
     /// Whether it ended without being asked to.

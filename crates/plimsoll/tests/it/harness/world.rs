@@ -234,7 +234,7 @@ impl<P: Provider> World<P> {
         self.witness.assert_no_violation();
         self.witness.assert_no_secret(&events, &log);
         assert!(!log.contains("panicked"), "the operator panicked");
-        assert!(!log.contains("is forbidden: User"), "the operator lacks a right");
+        assert!(!self.operator.lacks_a_right(), "the operator lacks a right");
         self.cloud.judge();
     }
 

@@ -22,6 +22,7 @@ async fn the_same_process_goes_on_after_the_apiserver_restarts() {
     machine.ready().await;
     let settled = machine.history().await.len();
 
+    assert!(!world.operator.lacks_a_right());
     world.witness.allow_gaps();
     world.control_plane.kill_apiserver();
     let rules = async || world.cloud.list(Network, "/v2.0/security-group-rules").await;
@@ -34,6 +35,7 @@ async fn the_same_process_goes_on_after_the_apiserver_restarts() {
 
     cluster.patch(json!({"spec": {"tags": ["new"]}})).await;
     world.machine("demo", "demo-1", Role::Worker, json!({})).await.ready().await;
+    world.operator.excuse_refusals_so_far();
     assert_eq!(*cluster.ready().await.at("status.network.tags"), json!(["new"]));
     assert!(machine.history().await[settled..].iter().all(|it| it.is(READY, True)));
     world.delete_cluster("demo").await;
