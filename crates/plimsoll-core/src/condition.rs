@@ -18,7 +18,11 @@ pub const DELETING: &str = "Deleting";
 /// Whether the object is being left alone.
 pub const PAUSED: &str = "Paused";
 
-pub(crate) const SUMMARIES: [&str; 6] = [DELETING, READY, PROGRESSING, RETRYING, DEGRADED, PAUSED];
+/// What `Degraded` adds to the line of a wait that is past its deadline.
+pub const OVERDUE: &str = " (for longer than expected)";
+
+/// Every summary type, in the order in which they are stored.
+pub const SUMMARIES: [&str; 6] = [DELETING, READY, PROGRESSING, RETRYING, DEGRADED, PAUSED];
 pub(crate) const SECTION_SUMMARIES: [&str; 3] = [READY, RETRYING, DEGRADED];
 
 /// The failure window of an object whose status names no other.

@@ -18,9 +18,9 @@ pub const WATCH_FILTER_LABEL: &str = "cluster.x-k8s.io/watch-filter";
 pub const OWNER: Part = Part::new("Cluster API");
 
 const GROUP: &str = "cluster.x-k8s.io";
-const CONTROL_PLANE_LABEL: &str = "cluster.x-k8s.io/control-plane";
-const PAUSED: &str = "cluster.x-k8s.io/paused";
-const MANAGED_BY: &str = "cluster.x-k8s.io/managed-by";
+pub const CONTROL_PLANE_LABEL: &str = "cluster.x-k8s.io/control-plane";
+pub const PAUSED: &str = "cluster.x-k8s.io/paused";
+pub const MANAGED_BY: &str = "cluster.x-k8s.io/managed-by";
 /// On an object that `clusterctl move` deletes because it now lives in another cluster.
 const DELETED_FOR_MOVE: &str = "clusterctl.cluster.x-k8s.io/delete-for-move";
 

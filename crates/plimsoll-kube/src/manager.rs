@@ -27,7 +27,7 @@ pub use self::{
     flags::Flags,
     logs::start_logs,
     signals::shutdown_on_signal,
-    values::{parse_duration, parse_namespace},
+    values::{object_name, parse_duration, parse_namespace},
 };
 use crate::{
     Error, LeaseTiming, Metrics, Operator, Runtime,

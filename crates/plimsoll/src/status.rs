@@ -164,15 +164,15 @@ impl Page<'_> {
     fn show(&mut self, trees: &[Node]) -> Result<Reader> {
         let is_tree = self.flags.output == Format::Tree;
         let is_live = is_tree && self.flags.watch && output::is_terminal();
-        let text = self.format(trees, Timestamp::now())?;
         // Only a terminal counts the seconds. A log gets a new picture when something has changed.
-        let essence =
-            if is_live { text.clone() } else { self.format(trees, Timestamp::UNIX_EPOCH)? };
-        let frame = match self.shown.replace(essence) {
+        let now = Timestamp::now();
+        let essence = self.format(trees, if is_live { now } else { Timestamp::UNIX_EPOCH })?;
+        let frame = match self.shown.replace(essence.clone()) {
             earlier if earlier == self.shown => return Ok(Reader::Present),
-            _ if is_live => format!("{CLEAR_SCREEN}{}", clipped(&text)),
-            Some(_) if is_tree => format!("---\n{text}"),
-            _ => text,
+            _ if is_live => format!("{CLEAR_SCREEN}{}", clipped(&essence)),
+            _ if !is_tree => essence,
+            Some(_) => format!("---\n{}", self.format(trees, now)?),
+            None => self.format(trees, now)?,
         };
         output::print(&frame)
     }

@@ -40,6 +40,12 @@ pub(super) fn is_starting(stored: &[api::Condition]) -> bool {
     stored.iter().any(|condition| condition.kind == READY && condition.status == "False")
 }
 
+/// A move takes the latch, so what outlives status counts too, unless the object is still starting.
+pub(super) fn has_run(status: Option<(bool, &[api::Condition])>, has_trace: bool) -> bool {
+    let (latch, stored) = status.unwrap_or_default();
+    latch || (has_trace && !is_starting(stored))
+}
+
 /// Stored conditions, as the core takes them.
 pub(super) fn read(stored: &[api::Condition]) -> Vec<Condition> {
     let truths = [("True", Truth::True), ("False", Truth::False)];
@@ -94,7 +100,7 @@ fn severity(of: &Condition, all: &[Condition]) -> &'static str {
             .flat_map(|it| it.message.lines())
             .filter_map(|line| line.split_once(": "));
         causes.any(|(_, cause)| {
-            of.message.contains(cause.trim_end_matches(" (for longer than expected)"))
+            of.message.contains(cause.trim_end_matches(plimsoll_core::condition::OVERDUE))
         })
     };
     match (shares_a_cause_with(DEGRADED), shares_a_cause_with(RETRYING)) {

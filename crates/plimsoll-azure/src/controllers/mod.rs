@@ -15,8 +15,8 @@ use std::time::Duration;
 
 use k8s_openapi::api::core::v1::Namespace;
 use kube::api::ObjectMeta;
-use plimsoll_core::{Failure, Part};
-use plimsoll_kube::cluster_api::{CLUSTER_NAME_LABEL, ClusterPair, Core};
+use plimsoll_core::{Failure, Outcome, Part};
+use plimsoll_kube::cluster_api::{CLUSTER_NAME_LABEL, ClusterPair, Core, waiting_for_cluster};
 use plimsoll_kube::{Cache, Error, Inputs, Key, Runtime, Secrets, drive};
 
 use self::pool::PoolCaches;
@@ -79,6 +79,20 @@ impl Shared {
         name: &str,
     ) -> Result<Option<ClusterPair<AzureCluster>>, Failure> {
         self.core.cluster_with(&self.clusters, inputs, meta, name)
+    }
+
+    /// The AzureCluster that a machine or pool is placed in, and whether both it and Cluster API
+    /// say that the infrastructure is there.
+    fn infrastructure(
+        &self,
+        inputs: &Inputs,
+        meta: &ObjectMeta,
+        name: &str,
+    ) -> Result<(Arc<AzureCluster>, bool), Outcome> {
+        let found = self.cluster_named(inputs, meta, name)?;
+        let (core, cluster) = found.ok_or_else(|| waiting_for_cluster(name))?;
+        let is_ready = cluster.status.as_ref().is_some_and(|it| it.ready);
+        Ok((cluster, core.is_provisioned() && is_ready))
     }
 
     /// The AzureCluster that a deletion takes its place from, even if its Cluster has gone.

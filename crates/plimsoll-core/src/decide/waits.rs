@@ -66,7 +66,7 @@ impl Waits {
     ) -> Option<Cause> {
         let cause = Cause {
             label: part.label.into(),
-            text: format!("{} (for longer than expected)", wait.why.message()),
+            text: format!("{}{}", wait.why.message(), crate::condition::OVERDUE),
             reason: "WaitOverdue".into(),
         };
         (self.lasted(part, wait, now) >= wait.deadline || cause.is_among(reported)).then_some(cause)

@@ -55,6 +55,17 @@ pub enum Move<R> {
     Send(R),
 }
 
+impl<R> Move<R> {
+    /// The same move, with its write changed if it has one.
+    #[must_use]
+    pub fn map(self, change: impl FnOnce(R) -> R) -> Self {
+        match self {
+            Self::Send(request) => Self::Send(change(request)),
+            other => other,
+        }
+    }
+}
+
 /// One thing in a cloud.
 pub trait Resource<C: Cloud>: Send + Sync {
     /// What observing it yields.

@@ -13,9 +13,7 @@ use kube::Resource;
 use kube::api::ObjectMeta;
 use kube::core::object::HasStatus;
 use parking_lot::Mutex;
-use plimsoll_core::condition::{
-    DEGRADED, DELETING, PAUSED, PROGRESSING, READY, RETRYING, find, is_true,
-};
+use plimsoll_core::condition::{PAUSED, READY, RETRYING, SUMMARIES, find, is_true};
 use plimsoll_core::{Condition, Truth};
 use prometheus_client::collector::Collector;
 use prometheus_client::encoding::DescriptorEncoder;
@@ -26,8 +24,6 @@ use super::{Gate, Reconciler};
 use crate::cache::Stored;
 use crate::cluster_api::cluster_name;
 use crate::{Inputs, Metrics};
-
-const SUMMARIES: [&str; 6] = [READY, PROGRESSING, RETRYING, DEGRADED, DELETING, PAUSED];
 
 type Labels = Vec<(&'static str, String)>;
 
@@ -170,6 +166,8 @@ impl fmt::Debug for Census {
 
 #[cfg(test)]
 mod tests {
+    use plimsoll_core::condition::DEGRADED;
+
     use super::*;
 
     fn tally(rows: &[(&str, Truth)], seconds_later: i64) -> Tally {

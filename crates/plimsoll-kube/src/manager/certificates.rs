@@ -15,8 +15,7 @@ use futures::{FutureExt, Stream, StreamExt, future::try_join_all, stream::select
 use k8s_openapi::api::core::v1::Secret;
 use kube::{
     Api, Client,
-    api::{ApiResource, DynamicObject, Patch, PatchParams},
-    runtime::{WatchStreamExt, watcher},
+    api::{ApiResource, Patch, PatchParams},
 };
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep, timeout};
@@ -28,8 +27,8 @@ use self::{
 };
 use super::tls::Certificate;
 use crate::{
-    Error, Operator,
-    client::metadata_only,
+    Error, Operator, Scope,
+    cache::feed,
     error::cause,
     manifests::{CERTIFICATES, Caller, WEBHOOK_SERVICE, callers},
 };
@@ -120,19 +119,17 @@ impl Keeper {
 
     /// Only metadata is watched, as a CRD is large.
     fn changes(&self) -> impl Stream<Item = ()> + Unpin + use<> {
-        let client = metadata_only(&self.client);
-        let secrets = ApiResource::erase::<Secret>(&());
-        let secret =
-            (Api::namespaced_with(client.clone(), &self.namespace, &secrets), &self.secret);
-        let callers =
-            self.callers.iter().map(|it| (Api::all_with(client.clone(), &it.resource), &it.name));
-        let watch = |(api, name): (Api<DynamicObject>, &String)| {
-            let config = watcher::Config::default().fields(&format!("metadata.name={name}"));
+        let watch = |resource: &ApiResource, namespace: Option<&String>, name: &String| {
+            let (namespace, name) = (namespace.cloned(), Some(name.clone()));
+            let scope = Scope { namespace, name, metadata_only: true, ..Scope::default() };
             // What breaks a watch also breaks a pass, which reports it.
-            let events = watcher(api, config).default_backoff();
+            let events = feed(&self.client, resource, &scope, false, |_| Ok(()));
             events.filter_map(|event| std::future::ready(event.ok().map(drop))).boxed()
         };
-        select_all(callers.chain([secret]).map(watch))
+        let secret = watch(&ApiResource::erase::<Secret>(&()), Some(&self.namespace), &self.secret);
+        select_all(
+            self.callers.iter().map(|it| watch(&it.resource, None, &it.name)).chain([secret]),
+        )
     }
 
     async fn settle(&mut self, rivals: Rivals) -> Result<(), Error> {

@@ -34,7 +34,7 @@ pub fn parse_namespace(text: &str) -> Result<String, String> {
     valid.then(|| text.into()).ok_or("expected at most 63 of a-z, 0-9 and inner dashes".into())
 }
 
-pub(super) fn object_name(text: &str) -> Result<String, String> {
+pub fn object_name(text: &str) -> Result<String, String> {
     let valid = is_name(text, "-.", 253) && !text.contains(char::is_uppercase);
     valid.then(|| text.into()).ok_or("expected at most 253 of a-z, 0-9, dots and dashes".into())
 }

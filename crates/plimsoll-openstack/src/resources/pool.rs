@@ -88,12 +88,7 @@ impl Resource<OpenStack> for Stocked<'_> {
     }
 
     fn remove(&self, address: &Self::Found) -> Move {
-        match address.delete() {
-            Move::Send(call) => {
-                Move::Send(call.because("no claim has it, and its pool lets it go"))
-            }
-            other => other,
-        }
+        address.delete().map(|call| call.because("no claim has it, and its pool lets it go"))
     }
 }
 

@@ -271,8 +271,5 @@ impl Resource<OpenStack> for ServerPort<'_> {
 }
 
 pub(super) fn delete(port: &Owned<Port>) -> Move {
-    match port.delete() {
-        Move::Send(call) => Move::Send(call.frees::<FloatingIp>(&port.id, |it| it.port_id = None)),
-        other => other,
-    }
+    port.delete().map(|call| call.frees::<FloatingIp>(&port.id, |it| it.port_id = None))
 }

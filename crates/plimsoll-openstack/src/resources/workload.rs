@@ -83,10 +83,8 @@ impl<T: Item> Resource<OpenStack> for Leftover<T> {
     }
 
     fn remove(&self, item: &Arc<T>) -> Move {
-        match Owned::from(Arc::clone(item)).delete() {
-            Move::Send(call) => Move::Send(call.because("spec.workloadCleanup covers it")),
-            other => other,
-        }
+        let deletion = Owned::from(Arc::clone(item)).delete();
+        deletion.map(|call| call.because("spec.workloadCleanup covers it"))
     }
 }
 

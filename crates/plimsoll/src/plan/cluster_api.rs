@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use k8s_openapi::ByteString;
-use plimsoll_kube::cluster_api::CLUSTER_NAME_LABEL;
+use plimsoll_kube::cluster_api::{CLUSTER_NAME_LABEL, CONTROL_PLANE_LABEL, PAUSED};
 use plimsoll_kube::rehearsal::Subject;
 use serde_json::{Value, json};
 
@@ -12,9 +12,7 @@ use super::object::{Object, subject, title};
 use super::remarks::{Class, Remarks};
 use super::sandbox::Store;
 
-pub(super) const CONTROL_PLANE_LABEL: &str = "cluster.x-k8s.io/control-plane";
 pub(super) const DEPLOYMENT_LABEL: &str = "cluster.x-k8s.io/deployment-name";
-const PAUSED: &str = "cluster.x-k8s.io/paused";
 const BOOTSTRAP_SECRET: &str = "plimsoll-plan-bootstrap";
 
 /// The kinds that own an object of a provider's, and the path to the spec that names it.
@@ -37,7 +35,8 @@ pub(super) fn prepare(store: &mut Store, remarks: &mut Remarks) {
             object.set(&["metadata", "managedFields"], Value::Null);
         });
     }
-    for name in subjects.iter().map(|it| &it.namespace).filter(|it| !it.is_empty()) {
+    let namespaces: BTreeSet<_> = subjects.iter().map(|it| &it.namespace).collect();
+    for name in namespaces.into_iter().filter(|it| !it.is_empty()) {
         let known = store.get(&subject("Namespace", "", name)).cloned();
         let mut namespace = known.unwrap_or_else(
             || json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}}),

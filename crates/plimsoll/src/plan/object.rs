@@ -94,11 +94,7 @@ pub(super) fn title(subject: &Subject) -> String {
 
 /// Whether an object could have this name, which may then go into a URL.
 pub(super) fn is_name(name: &str) -> bool {
-    let is_plain = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit();
-    name.len() <= 253
-        && name.starts_with(is_plain)
-        && name.ends_with(is_plain)
-        && name.chars().all(|c| is_plain(c) || ".-".contains(c))
+    !name.is_empty() && plimsoll_kube::manager::object_name(name).is_ok()
 }
 
 #[cfg(test)]

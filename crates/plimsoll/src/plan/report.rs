@@ -7,6 +7,7 @@ mod text;
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use plimsoll_kube::cluster_api::MANAGED_BY;
 use plimsoll_kube::rehearsal::{Action, Change, Field, Record, Subject, Target};
 use serde::Serialize;
 
@@ -15,8 +16,6 @@ use super::object::{Object, title};
 use super::remarks::{Class, Note, Problem, Remarks};
 use super::sandbox::Store;
 use crate::output::printable;
-
-const MANAGED_BY: &str = "cluster.x-k8s.io/managed-by";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "camelCase")]

@@ -2,13 +2,11 @@
 
 use std::collections::BTreeSet;
 
-use plimsoll_kube::cluster_api::CLUSTER_NAME_LABEL;
+use plimsoll_kube::cluster_api::{CLUSTER_NAME_LABEL, CONTROL_PLANE_LABEL};
 use plimsoll_kube::rehearsal::Subject;
 use serde_json::{Value, json};
 
-use super::cluster_api::{
-    CONTROL_PLANE_LABEL, DEPLOYMENT_LABEL, cluster_name, is_provisioned, members,
-};
+use super::cluster_api::{DEPLOYMENT_LABEL, cluster_name, is_provisioned, members};
 use super::object::{Object, title};
 use super::remarks::{Class, Remarks};
 use super::sandbox::Store;

@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 
 use kube::{ResourceExt, api::DynamicObject};
+use plimsoll_kube::cluster_api::{cluster_name, owner};
 
 use super::kind::{Kind, Place};
 
-const CLUSTER_NAME: &str = "cluster.x-k8s.io/cluster-name";
 const KYMA_NAME: &str = "operator.kyma-project.io/kyma-name";
 
 /// Namespace, kind and name.
@@ -30,7 +30,9 @@ impl<'a, 'b> Family<'a, 'b> {
             // The reference exists before the owner does, and the owner where Clusters are unread.
             let pair = match (kind, kind.place()) {
                 (Kind::Cluster, _) => Some(name).zip(infrastructure(object)),
-                (_, Place::Infrastructure) => cluster_name(object).zip(Some((kind, name))),
+                (_, Place::Infrastructure) => {
+                    cluster_name(&object.metadata).zip(Some((kind, name)))
+                }
                 _ => None,
             };
             if let Some((cluster, (kind, name))) = pair {
@@ -50,7 +52,7 @@ impl<'a, 'b> Family<'a, 'b> {
             Some((namespace, kind, name?)).filter(|key| self.objects.contains_key(key))
         };
         let in_its_cluster = || {
-            let (cluster, kind) = (cluster_name(object)?, kind.infrastructure()?);
+            let (cluster, kind) = (cluster_name(&object.metadata)?, kind.infrastructure()?);
             let infrastructure = self.infrastructure.get(&(namespace, kind, cluster)).copied();
             existing(kind, infrastructure).or(existing(Kind::Cluster, Some(cluster)))
         };
@@ -60,7 +62,9 @@ impl<'a, 'b> Family<'a, 'b> {
                 existing(Kind::Cluster, self.clusters.get(&(namespace, kind, name)).copied())
             }
             Place::Member(owners) => (owners.iter())
-                .find_map(|kind| existing(*kind, owner(object, *kind)))
+                .find_map(|kind| {
+                    existing(*kind, owner(&object.metadata, kind.group(), kind.name()))
+                })
                 .or_else(in_its_cluster),
             Place::Template => in_its_cluster(),
             Place::Installation => {
@@ -75,17 +79,4 @@ pub(super) fn infrastructure(cluster: &DynamicObject) -> Option<(Kind, &str)> {
     let reference = &cluster.data["spec"]["infrastructureRef"];
     let kind = Kind::listed().find(|kind| reference["kind"] == kind.name());
     kind.filter(|kind| kind.place() == Place::Infrastructure).zip(reference["name"].as_str())
-}
-
-/// Owners are matched by group and kind, never by version.
-fn owner(object: &DynamicObject, kind: Kind) -> Option<&str> {
-    let group = Some(kind.group());
-    let mut owners = object.owner_references().iter();
-    let owner =
-        owners.find(|it| it.kind == kind.name() && it.api_version.split('/').next() == group);
-    owner.map(|owner| owner.name.as_str())
-}
-
-fn cluster_name(object: &DynamicObject) -> Option<&str> {
-    owner(object, Kind::Cluster).or(object.labels().get(CLUSTER_NAME).map(String::as_str))
 }

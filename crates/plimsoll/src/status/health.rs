@@ -5,7 +5,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use kube::api::DynamicObject;
 use plimsoll_core::condition::{
-    DEGRADED, DELETING, PAUSED, PROGRESSING, READY, RETRYING, stated_window,
+    DEGRADED, DELETING, OVERDUE, PAUSED, PROGRESSING, READY, RETRYING, stated_window,
 };
 use plimsoll_kube::Settings;
 use serde::Serialize;
@@ -14,8 +14,6 @@ use serde_json::Value;
 use super::kind::Kind;
 use crate::reasons;
 
-/// What `Degraded` adds to the line of a wait that is past its deadline.
-pub(super) const OVERDUE: &str = " (for longer than expected)";
 /// Reasons that stand in front of a cause's own, which another condition may have.
 const COVERS: [&str; 3] = ["Deleting", "SyncingFailed", "SyncingResources"];
 

@@ -3,11 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
-use plimsoll_core::condition::{DEGRADED, RETRYING};
+use plimsoll_core::condition::{DEGRADED, OVERDUE, RETRYING};
 
 use super::{
     fold::{self, Row},
-    health::OVERDUE,
     tree::{Cause, Kind, Node, State},
 };
 use crate::output::{Style, Tint, printable};

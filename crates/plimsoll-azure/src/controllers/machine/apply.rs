@@ -2,6 +2,7 @@
 
 use plimsoll_core::graph::{Handle, Want};
 use plimsoll_core::{Failure, Impact, Outcome, Pass};
+use plimsoll_kube::cluster_api::waiting_for_cluster;
 use plimsoll_kube::{Context, Stopped};
 use serde_json::json;
 use tokio::sync::OwnedMutexGuard;
@@ -10,7 +11,7 @@ use super::plan::{Plan, availability_set, is_arm, plan_creation};
 use super::record::Record;
 use super::{
     AVAILABILITY_SET, BOOTSTRAP, DISKS, EXTENSIONS, Family, IDENTITIES, INTERFACES, Machines,
-    PUBLIC_IP, ROLE, SSH_RULE, VM, waiting_for_cluster,
+    PUBLIC_IP, ROLE, SSH_RULE, VM,
 };
 use crate::api::{Address, VmIdentity, non_empty};
 use crate::client::{Id, RECHECK, kind, reason};

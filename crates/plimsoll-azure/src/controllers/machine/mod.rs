@@ -10,9 +10,7 @@ use std::sync::Arc;
 use kube::api::ObjectMeta;
 use kube::{Resource, ResourceExt};
 use plimsoll_core::{Condition, Outcome, Part, Verdict};
-use plimsoll_kube::cluster_api::{
-    Machine, OWNER, unless_running, waiting_for_cluster, waiting_for_owner,
-};
+use plimsoll_kube::cluster_api::{Machine, OWNER, unless_running, waiting_for_owner};
 use plimsoll_kube::{Context, Gate, Inputs, Reconciler, Stopped};
 
 pub(super) use self::apply::beside_a_running_vm;
@@ -99,9 +97,8 @@ impl Reconciler for Machines {
 
     /// A moved machine has lost its latch, but its provider ID shows that it has run.
     fn provisioned(machine: &AzureMachine) -> bool {
-        let status = machine.status.as_ref();
-        let is_starting = status.is_some_and(|it| dialect::is_starting(&it.conditions));
-        status.is_some_and(|it| it.ready) || !(machine.spec.provider_id.is_empty() || is_starting)
+        let status = machine.status.as_ref().map(|it| (it.ready, &*it.conditions));
+        dialect::has_run(status, !machine.spec.provider_id.is_empty())
     }
 
     fn conditions(status: &AzureMachineStatus) -> Vec<Condition> {
@@ -121,12 +118,8 @@ impl Machines {
             .core
             .machine_of(&cx.inputs, meta)?
             .ok_or_else(|| waiting_for_owner("Machine"))?;
-        let name = machine.cluster_name();
-        let (owner, cluster) = shared
-            .cluster_named(&cx.inputs, meta, name)?
-            .ok_or_else(|| waiting_for_cluster(name))?;
-        let is_provisioned =
-            owner.is_provisioned() && cluster.status.as_ref().is_some_and(|it| it.ready);
+        let (cluster, is_provisioned) =
+            shared.infrastructure(&cx.inputs, meta, machine.cluster_name())?;
         Ok(Family { machine, cluster, is_provisioned })
     }
 }

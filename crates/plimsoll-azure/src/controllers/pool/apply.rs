@@ -48,7 +48,7 @@ pub(super) async fn run(
     // Follows our operation first, so that the survey shows how that ended.
     let followed = cloud.reader.observe(pool.id()).await;
     let is_awaited =
-        !followed.as_ref().is_ok_and(|it| !it.as_ref().is_some_and(Found::is_changing));
+        followed.as_ref().map_or(true, |it| it.as_ref().is_some_and(Found::is_changing));
     let mut record = Record::of(&cx.object);
     let survey = subject.survey(cx, &mut record, false).await;
     let mut survey = cx.require(SCALE_SET, survey)?;
@@ -82,11 +82,10 @@ pub(super) async fn run(
     cx.pass.report(MEMBERS, kept);
     subject.publish(cx, &survey).await?;
 
-    let (update, refusal) = update
-        .map_or((None, None), |it| it.map_or_else(|it| (None, Some(it)), |it| (Some(it), None)));
-    if let Some(outcome) = refusal {
-        cx.pass.report(if survey.has_model { REPLICAS } else { MODEL }, outcome);
-    }
+    let update = update.transpose().unwrap_or_else(|refusal| {
+        cx.pass.report(if survey.has_model { REPLICAS } else { MODEL }, refusal);
+        None
+    });
     let excuse = followed
         .err()
         .map(Outcome::from)

@@ -104,11 +104,9 @@ impl Reconciler for Instances {
 
     /// A moved one has lost its latch, and has a Machine before it has any condition.
     fn provisioned(object: &AzureMachinePoolMachine) -> bool {
-        let status = object.status.as_ref();
-        let is_starting = status.is_some_and(|it| dialect::is_starting(&it.conditions));
-        let has_machine =
-            cluster_api::owner(object.meta(), "cluster.x-k8s.io", "Machine").is_some();
-        status.is_some_and(|it| it.ready) || (has_machine && !is_starting)
+        let machine = cluster_api::owner(object.meta(), "cluster.x-k8s.io", "Machine");
+        let status = object.status.as_ref().map(|it| (it.ready, &*it.conditions));
+        dialect::has_run(status, machine.is_some())
     }
 
     fn conditions(status: &AzureMachinePoolMachineStatus) -> Vec<Condition> {

@@ -22,9 +22,7 @@ use std::sync::Arc;
 use kube::api::ObjectMeta;
 use kube::{Resource, ResourceExt};
 use plimsoll_core::{Condition, Outcome, Part, Verdict};
-use plimsoll_kube::cluster_api::{
-    CLUSTER_NAME_LABEL, OWNER, unless_running, waiting_for_cluster, waiting_for_owner,
-};
+use plimsoll_kube::cluster_api::{CLUSTER_NAME_LABEL, OWNER, unless_running, waiting_for_owner};
 use plimsoll_kube::{Cache, Context, Error, Gate, Inputs, Reconciler, Runtime, Stopped, drive};
 use tokio::time::Instant;
 
@@ -172,9 +170,8 @@ impl Reconciler for Pools {
 
     /// A moved pool has lost its latch, but its provider ID shows that it has run.
     fn provisioned(pool: &AzureMachinePool) -> bool {
-        let status = pool.status.as_ref();
-        let is_starting = status.is_some_and(|it| dialect::is_starting(&it.conditions));
-        status.is_some_and(|it| it.ready) || !(pool.spec.provider_id.is_empty() || is_starting)
+        let status = pool.status.as_ref().map(|it| (it.ready, &*it.conditions));
+        dialect::has_run(status, !pool.spec.provider_id.is_empty())
     }
 
     fn conditions(status: &AzureMachinePoolStatus) -> Vec<Condition> {
@@ -192,11 +189,8 @@ impl Pools {
         let (shared, meta) = (&self.0, cx.object.meta());
         let owner = MachinePool::of(&shared.pools.owners, &cx.inputs, meta)?;
         let owner = owner.ok_or_else(|| waiting_for_owner("MachinePool"))?;
-        let name = owner.cluster_name();
-        let found = shared.cluster_named(&cx.inputs, meta, name)?;
-        let (core, cluster) = found.ok_or_else(|| waiting_for_cluster(name))?;
-        let is_provisioned =
-            core.is_provisioned() && cluster.status.as_ref().is_some_and(|it| it.ready);
+        let (cluster, is_provisioned) =
+            shared.infrastructure(&cx.inputs, meta, owner.cluster_name())?;
         Ok(Family { owner, cluster, is_provisioned })
     }
 }

@@ -46,8 +46,7 @@ pub(super) struct Survey {
     pub replicas: usize,
     /// Whether outdated instances are ours to replace.
     pub rolls: bool,
-    /// How many instances are yet to be listed. A rehearsal takes them for ready instead.
-    pub ordered: usize,
+    /// In a rehearsal, the instances that are yet to be listed, which it takes for ready.
     pub imagined: usize,
     pub step: Step,
 }
@@ -97,16 +96,13 @@ impl Subject<'_> {
 
         let own_capacity = capacity(&set).saturating_sub(survey.guests);
         let unlisted = own_capacity.saturating_sub(survey.instances.len());
-        match cx.recorder {
-            Some(_) => survey.imagined = unlisted,
-            None => survey.ordered = unlisted,
-        }
+        survey.imagined = if cx.recorder.is_some() { unlisted } else { 0 };
         if family.owner.is_autoscaled() {
             survey.replicas = own_capacity;
         } else {
             let goal =
                 Goal::new(survey.replicas, &pool.spec.strategy.rolling_update, survey.has_model);
-            survey.step = next_step(goal, &survey.candidates(), survey.ordered);
+            survey.step = next_step(goal, &survey.candidates(), unlisted - survey.imagined);
         }
         Ok(Survey { set: Some(set), ..survey })
     }
