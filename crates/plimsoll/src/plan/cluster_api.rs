@@ -165,7 +165,10 @@ fn tear_down(store: &mut Store, owner: &Value, infrastructure: &Subject) {
     let mut stages = [BTreeSet::new(), BTreeSet::new(), BTreeSet::new()];
     let [workers, control_plane, last] = &mut stages;
     if owner["kind"] == "Cluster" {
-        let machines = store.of_kind("Machine").chain(store.of_kind("MachinePool"));
+        // A pool's Machines go with it. Were they first, it would set about replacing them.
+        let is_alone = |it: &&Value| it.owners().iter().all(|it| it["kind"] != "MachinePool");
+        let machines =
+            store.of_kind("Machine").filter(is_alone).chain(store.of_kind("MachinePool"));
         for it in machines.filter(|it| it.beside("Cluster", cluster_name(it)) == owner.subject()) {
             let stage = if it.label(CONTROL_PLANE_LABEL).is_some() {
                 &mut *control_plane

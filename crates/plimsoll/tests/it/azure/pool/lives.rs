@@ -6,24 +6,33 @@ use crate::azure::harness::{KUBERNETES_VERSION, SIZE, Template};
 #[tokio::test]
 async fn upstreams_template_scales_rolls_and_leaves_nothing() {
     let Some(_) = plimsoll_lab::upstream::path("azure") else { return };
-    let world = builder().simulator(|options| options.page_size = 2).start().await;
+    let world = builder().simulator(|options| options.page_size = 2).without_operator().await;
     let template = Template::load(&world, &["machinepool"], &world.name).await.unwrap();
     template.apply(&world).await;
     template.machines(&world).await;
     world.workload(&world.name).await;
     let pool = world.object(Kind::AzureMachinePool, &format!("{}-mp-0", world.name));
-    assert_eq!(settled_with(&world, &pool, 2).await, ["0", "1"]);
+    let run_as_planned = async |count| {
+        let run = async {
+            world.operator.start().await;
+            settled_with(&world, &pool, count).await
+        };
+        let instances = world.as_planned(&world.plan(&[]).await, run).await;
+        world.operator.stop().await;
+        instances
+    };
+    assert_eq!(run_as_planned(2).await, ["0", "1"]);
     let secret = world.object(Kind::Secret, &format!("{}-azure-json", pool.name)).get().await;
     assert!(secret["data"]["worker-node-azure.json"].is_string());
 
     scale(&world, &pool, 4).await;
-    settled_with(&world, &pool, 4).await;
+    run_as_planned(4).await;
     scale(&world, &pool, 3).await;
-    let old = settled_with(&world, &pool, 3).await;
+    let old = run_as_planned(3).await;
     assert_eq!(old, ["1", "2", "3"], "the oldest goes first");
 
     let rolling = pool.patch(json!({"spec": {"template": {"image": image("2.0.0")}}})).await;
-    let new = settled_with(&world, &pool, 3).await;
+    let new = run_as_planned(3).await;
     assert!(new.iter().all(|it| !old.contains(it)), "{new:?}");
     for it in world.simulator().list("Microsoft.Compute/virtualMachineScaleSets/virtualMachines") {
         assert_eq!(it["properties"]["storageProfile"]["imageReference"]["version"], "2.0.0");
@@ -38,7 +47,8 @@ async fn upstreams_template_scales_rolls_and_leaves_nothing() {
         assert!(instances.len() <= 4, "a quarter of three is a surge of one");
     }
 
-    world.delete_cluster(&world.name).await;
+    world.operator.start().await;
+    world.as_planned(&world.plan(&["--delete"]).await, world.delete_cluster(&world.name)).await;
     world.cloud.assert_as_before().await;
 }
 
