@@ -1,5 +1,5 @@
-//! Two clusters' whole lives in a subscription that the test cannot reach into: a real one, or that
-//! of `plimsoll sim azure`.
+//! Two clusters' whole lives, as planned: in a real subscription, in that of `plimsoll sim azure`,
+//! and on a simulator whose log shows each write.
 
 use std::fs;
 
@@ -10,7 +10,7 @@ use super::harness::{Role, Target, World, holds_for, secs};
 use crate::program::{Running, fails, plimsoll};
 
 async fn live_and_leave_nothing(target: Target) {
-    let world = World::builder().on(target).sync_period(secs(5)).start().await;
+    let world = World::builder().on(target).sync_period(secs(5)).without_operator().await;
     // Group names are shared with whatever else is in the subscription.
     let [managed, guest, host] =
         ["managed", "guest", "host"].map(|it| format!("{}-{it}", world.name));
@@ -26,7 +26,11 @@ async fn live_and_leave_nothing(target: Target) {
         world.machine(name, &format!("{name}-cp"), Role::ControlPlane, json!({})).await;
         world.machine(name, &format!("{name}-0"), Role::Worker, json!({})).await;
     }
-    world.all_ready().await;
+    let build = async {
+        world.operator.start().await;
+        world.all_ready().await;
+    };
+    world.as_planned(&world.plan(&[]).await, build).await;
     for name in [&managed, &guest] {
         let machine = cloud.get(name, &format!("Microsoft.Compute/virtualMachines/{name}-0")).await;
         assert_eq!(machine["properties"]["provisioningState"], "Succeeded");
@@ -35,14 +39,22 @@ async fn live_and_leave_nothing(target: Target) {
     holds_for(secs(6), "no further write", async || world.operator.cloud_writes().await == writes)
         .await;
 
-    world.delete_machine(&format!("{managed}-0")).await;
+    let worker = format!("{managed}-0");
+    let plan = world.plan(&["--delete", &format!("machine/{worker}")]).await;
+    world.as_planned(&plan, world.delete_machine(&worker)).await;
     assert!(!cloud.added().await.iter().any(|id| id.contains(&format!("/{managed}-0"))));
-    tokio::join!(world.delete_cluster(&managed), world.delete_cluster(&guest));
+    let both = futures::future::join(world.delete_cluster(&managed), world.delete_cluster(&guest));
+    world.as_planned(&world.plan(&["--delete"]).await, both).await;
     cloud.assert_as_before().await;
     let after = cloud.get(&host, "Microsoft.Network/virtualNetworks/shared").await;
     assert_eq!(after["tags"], network["tags"]);
     cloud.probe.delete(&cloud.group_id(&host)).await.unwrap();
     assert_eq!(cloud.inventory().await, at_first);
+}
+
+#[tokio::test]
+async fn on_the_simulator() {
+    live_and_leave_nothing(Target::default()).await;
 }
 
 #[tokio::test]

@@ -10,7 +10,6 @@ mod machines;
 mod mutable;
 mod networks;
 mod plans;
-mod split;
 mod templates;
 mod workloads;
 

@@ -6,6 +6,7 @@ mod floods;
 mod marker;
 mod outages;
 mod replicas;
+mod split;
 mod tokens;
 
 use std::path::PathBuf;
