@@ -96,7 +96,9 @@ impl Tally {
 pub(super) fn next_step(goal: Goal, instances: &[Candidate], ordered: usize) -> Step {
     let mut queue: Vec<_> = instances.iter().enumerate().collect();
     queue.retain(|(_, it)| it.standing != Standing::Leaving);
-    queue.sort_by_cached_key(|(_, it)| (it.standing, !it.is_outdated, turn(it, goal.policy)));
+    queue.sort_by_cached_key(|(_, it)| {
+        (it.standing, !it.is_outdated, !it.is_marked, turn(it, goal.policy))
+    });
     let mut tally = Tally::default();
     queue.iter().for_each(|(_, it)| tally.count(it, 1));
 
@@ -109,20 +111,24 @@ pub(super) fn next_step(goal: Goal, instances: &[Candidate], ordered: usize) -> 
         add > 0 || queue.iter().any(|(_, it)| !it.is_outdated && it.standing == Standing::Failed);
     let floor = goal.replicas.saturating_sub(goal.unavailable);
 
-    let is_asked_for = |it: &Candidate, tally: &Tally| it.is_marked && tally.all() > goal.replicas;
+    let can_be_spared = |it: &Candidate, tally: &Tally| match it.standing {
+        Standing::Failed => true,
+        Standing::Unready => !is_halted && tally.hopeful > floor,
+        Standing::Available => !is_halted && tally.available > floor,
+        Standing::Unknown | Standing::Leaving => false,
+    };
     let is_replaced = |it: &Candidate, tally: &Tally| {
-        let can_go = match it.standing {
-            Standing::Failed => true,
-            Standing::Unready => !is_halted && tally.hopeful > floor,
-            Standing::Available => !is_halted && tally.available > floor,
-            Standing::Unknown | Standing::Leaving => false,
-        };
-        goal.may_replace && it.is_outdated && can_go
+        goal.may_replace && it.is_outdated && can_be_spared(it, tally)
     };
     let is_surplus = |it: &Candidate, tally: &Tally| {
         let surge = if tally.outdated > 0 && goal.replicas > 0 { goal.surge } else { 0 };
         tally.all() > goal.replicas.saturating_add(surge)
             || (!it.is_outdated && tally.current > goal.replicas)
+    };
+    // A surge is no request to shrink, so within it a mark does not override the limits.
+    let is_asked_for = |it: &Candidate, tally: &Tally| {
+        let is_spare = tally.all() > goal.replicas && can_be_spared(it, tally);
+        it.is_marked && (is_spare || is_surplus(it, tally))
     };
 
     let mut retire = Vec::new();

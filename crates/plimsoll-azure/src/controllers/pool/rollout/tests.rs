@@ -50,6 +50,9 @@ fn each_rule_by_example() {
         ("then the budget is spent", 3, (1, 1), "aaaB", 0, &[0]),
         ("a successor must be ready", 3, (1, 0), "aaaB", 0, none),
         ("and then it replaces one", 3, (1, 0), "aaaA", 0, &[0]),
+        ("a mark does not hasten that", 3, (1, 0), "aa!aB", 0, none),
+        ("nor outweigh a failed successor", 3, (1, 0), "aa!aF", 0, none),
+        ("but it chooses which", 3, (1, 0), "aa!aA", 0, &[1]),
         ("one that is draining takes up room", 3, (1, 0), "laaA", 0, none),
         ("AZ-6", 4, (1, 0), "AAAF", 0, none),
         ("a failed successor halts it", 3, (1, 2), "aaaF", 0, none),
@@ -87,6 +90,7 @@ enum Event {
     /// Of the instance at this position, modulo their number.
     Becomes(usize, Standing),
     Goes(usize),
+    Marked(usize),
     Scaled(usize),
     Edited,
     ModelApplied,
@@ -100,6 +104,7 @@ fn any_event() -> impl Strategy<Value = Event> {
         6 => Just(Event::Appears),
         10 => (0..32_usize, standing).prop_map(|(at, standing)| Event::Becomes(at, standing)),
         6 => (0..32_usize).prop_map(Event::Goes),
+        2 => (0..32_usize).prop_map(Event::Marked),
         1 => (0..10_usize).prop_map(Event::Scaled),
         1 => Just(Event::Edited),
         3 => Just(Event::ModelApplied),
@@ -160,11 +165,15 @@ impl ScaleSet {
         step.retire.iter().for_each(|at| self.instances[*at].standing = Leaving);
         let (now_available, now_staying) = tallies(self);
         assert!(step.add == 0 || self.instances.len() + self.ordered <= replicas + surge, "surge");
-        let is_shrinking = staying > replicas + surge
-            || (staying > replicas
-                && self.is_blind
-                && seen.iter().filter(|it| !it.is_outdated && it.standing != Leaving).count()
-                    > replicas);
+        let staying_of = |is_outdated| {
+            seen.iter().filter(|it| it.is_outdated == is_outdated && it.standing != Leaving).count()
+        };
+        let is_shrinking = staying > replicas + surge || staying_of(false) > replicas;
+        assert!(now_staying <= replicas + surge);
+        if is_shrinking && step.retire.iter().any(|at| seen[*at].is_marked) {
+            // The user has chosen, whatever that costs.
+            return assert!(now_staying >= replicas.saturating_sub(unavailable).min(available));
+        }
         if !self.is_blind {
             assert!(
                 now_available >= available.min(replicas.saturating_sub(unavailable)),
@@ -179,7 +188,6 @@ impl ScaleSet {
                 "a failed instance cost a healthy one"
             );
         }
-        assert!(now_staying <= replicas + surge);
     }
 
     fn suffer(&mut self, event: &Event) {
@@ -198,6 +206,9 @@ impl ScaleSet {
                 if self.instances.get(at % len).is_some_and(|it| it.standing == Leaving) =>
             {
                 self.instances.remove(at % len);
+            }
+            Event::Marked(at) => {
+                self.instances.get_mut(at % len).into_iter().for_each(|it| it.is_marked = true);
             }
             Event::Scaled(replicas) => self.goal.replicas = replicas,
             Event::Edited => self.goal.may_replace = false,
