@@ -110,6 +110,18 @@ fn settled(id: &Id, mut body: Value) -> Value {
     body
 }
 
+/// Unlike other resources, a scale set keeps what a PUT leaves out.
+fn with_kept_sections(id: &Id, mut body: Value, before: Option<&Value>) -> Value {
+    let Some(before) = before.filter(|_| *id.kind() == kind::SCALE_SET) else { return body };
+    for (parent, name) in [("", "sku"), ("/properties/virtualMachineProfile", "extensionProfile")] {
+        let kept = before.pointer(parent).and_then(|it| it.get(name));
+        if let Some((Value::Object(fields), kept)) = body.pointer_mut(parent).zip(kept) {
+            fields.entry(name).or_insert_with(|| kept.clone());
+        }
+    }
+    body
+}
+
 /// The scale set whose capacity counts this resource.
 fn set_of(id: &Id, resource: &Value) -> Option<Id> {
     if *id.kind() == kind::INSTANCE {
@@ -163,7 +175,7 @@ impl Session {
         let before = self.get(id, &[]).await?;
         let after = match write.method {
             Method::DELETE => None,
-            Method::PUT => Some(settled(id, body.clone())),
+            Method::PUT => Some(settled(id, with_kept_sections(id, body.clone(), before.as_ref()))),
             _ => before.clone().map(|mut resource| {
                 let patch = if retags { retagging(&resource, body) } else { body.clone() };
                 merge(&mut resource, &patch);

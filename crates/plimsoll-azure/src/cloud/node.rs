@@ -27,6 +27,7 @@ pub(crate) struct Node<'a> {
     check: Option<Test<'a, Result<(), Failure>>>,
     is_ours: Option<Test<'a, bool>>,
     may_be_brought: bool,
+    is_repaired: bool,
 }
 
 impl<'a> Node<'a> {
@@ -40,6 +41,7 @@ impl<'a> Node<'a> {
             check: None,
             is_ours: None,
             may_be_brought: false,
+            is_repaired: true,
         }
     }
 
@@ -75,6 +77,11 @@ impl<'a> Node<'a> {
     /// One that exists and is not ours is used as it is. Without this, that is a permanent failure.
     pub(crate) fn or_brought(self) -> Self {
         Self { may_be_brought: true, ..self }
+    }
+
+    /// For a resource that has failed in a way that sending it again would not mend.
+    pub(crate) fn only_for_its_tags(self) -> Self {
+        Self { update: None, is_repaired: false, ..self }
     }
 
     /// `update` edits a copy of the resource as it was found, and must leave alone whatever already
@@ -145,7 +152,7 @@ impl<'a> Node<'a> {
     }
 
     fn replacement(&self, found: &Found) -> Result<Option<Change>, Failure> {
-        let has_failed = found.state() == State::Failed;
+        let has_failed = self.is_repaired && found.state() == State::Failed;
         if self.update.is_none() && !has_failed {
             return Ok(None);
         }

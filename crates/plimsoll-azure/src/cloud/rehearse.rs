@@ -138,7 +138,7 @@ impl Reader {
             _ => (Action::Update, Field::between(&shown(&before), &shown(&after))),
         };
         let has_failed =
-            action == Action::Update && before["properties"]["provisioningState"] == "Failed";
+            write.method == Method::PUT && before["properties"]["provisioningState"] == "Failed";
         let why = has_failed.then(|| "it has failed, and is sent again".into());
         // Machines that share a resource may each set out to make or delete it.
         let is_done = if before.is_null() { deletes } else { request.creates() };

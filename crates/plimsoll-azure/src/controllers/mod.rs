@@ -8,6 +8,7 @@ mod holds;
 mod identity;
 mod machine;
 mod pool;
+mod seniority;
 mod template;
 
 use std::sync::Arc;

@@ -185,6 +185,13 @@ impl<K: Cached> Cache<K> {
         self.everything().into_iter().filter_map(|object| self.readable(object).ok()).collect()
     }
 
+    /// The same, in one namespace.
+    #[doc(hidden)]
+    pub fn snapshot_of(&self, namespace: &str) -> Vec<Arc<K>> {
+        let store = self.0.store.lock();
+        store.in_namespace(namespace).filter_map(|it| self.readable(it.clone()).ok()).collect()
+    }
+
     pub(crate) fn everything(&self) -> Vec<Stored<K>> {
         self.0.store.lock().everywhere().cloned().collect()
     }

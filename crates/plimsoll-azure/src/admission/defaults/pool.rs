@@ -1,7 +1,7 @@
 //! The defaults of an AzureMachinePool: those of a machine.
 
 use super::machine;
-use crate::api::{AzureMachinePoolSpec, AzureMachineSpec};
+use crate::api::AzureMachinePoolSpec;
 
 pub(in crate::admission) fn fill(
     spec: &mut AzureMachinePoolSpec,
@@ -20,11 +20,11 @@ pub(in crate::admission) fn fill(
     template.network_interfaces = filled.network_interfaces;
     template.subnet_name = filled.subnet_name;
     template.accelerated_networking = filled.accelerated_networking;
-    // CAPZ gives a pool's disks no defaults, and adding them now would replace its instances.
-    let has_disks_built = |it: &AzureMachineSpec| {
-        it.require_defaults().is_ok() && it.data_disks == template.data_disks
-    };
-    if !stored.as_ref().is_some_and(has_disks_built) {
-        template.data_disks = filled.data_disks;
+    // CAPZ leaves the caching of a pool's disks to Azure.
+    for (disk, filled) in template.data_disks.iter_mut().zip(filled.data_disks) {
+        disk.lun = filled.lun;
+        if disk.is_ultra() {
+            disk.caching_type = filled.caching_type;
+        }
     }
 }

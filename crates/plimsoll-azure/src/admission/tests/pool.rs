@@ -13,7 +13,8 @@ fn a_pool_gets_a_machines_defaults_and_keeps_them_when_applied_again() {
     assert_eq!(template["networkInterfaces"], json!([{"subnetName": "a", "privateIPConfigs": 1}]));
     assert_eq!(template["diagnostics"]["boot"]["storageAccountType"], "Managed");
     assert_eq!(template["spotVMOptions"]["evictionPolicy"], "Deallocate");
-    assert_eq!((template.get("subnetName"), &template["dataDisks"][0]["lun"]), (None, &json!(0)));
+    assert_eq!(template.get("subnetName"), None);
+    assert_eq!(template["dataDisks"], json!([{"nameSuffix": "a", "diskSizeGB": 4, "lun": 0}]));
     assert!(template["sshPublicKey"].is_string());
     assert!(pool["spec"]["systemAssignedIdentityRole"]["name"].is_string());
     assert_eq!(admit(Review::update(pool.clone(), sample(POOL, patch)), &[]), Ok(pool));

@@ -33,10 +33,10 @@ pub(super) async fn run(shared: &Shared, cx: &mut Context<Machines>) -> Result<(
     let is_control_plane = machine.as_ref().is_none_or(|it| it.is_control_plane());
     let mut object = AzureMachine::clone(&object);
     // One that leads elsewhere vouches for nothing here, so only our own name and mark count.
-    if site(&object, &cluster, &access, is_control_plane).check_provider_id().is_err() {
+    if site(shared, &object, &cluster, &access, is_control_plane).check_provider_id().is_err() {
         object.spec.provider_id.clear();
     }
-    let site = site(&object, &cluster, &access, is_control_plane);
+    let site = site(shared, &object, &cluster, &access, is_control_plane);
     let result = remove(cx, &access.cloud, &site, machine.as_deref()).await;
     access.close(cx, result).await
 }

@@ -18,6 +18,7 @@ pub(super) use self::plan::{boot, bootstrap_data};
 pub(super) use self::record::decoded;
 use super::access::Access;
 use super::cloud_config::{self, CLOUD_CONFIG};
+use super::seniority::is_junior;
 use super::{CREDENTIALS, SPEC, Shared, dialect};
 use crate::api::{AzureCluster, AzureMachine, AzureMachineStatus};
 use crate::resources::machine::Site;
@@ -90,7 +91,8 @@ impl Reconciler for Machines {
             let kept = cloud_config::keep(shared, cx, &access, &family.cluster, &object.spec).await;
             cx.pass.report(CLOUD_CONFIG, kept);
         }
-        let site = site(&object, &family.cluster, &access, family.machine.is_control_plane());
+        let is_control_plane = family.machine.is_control_plane();
+        let site = site(shared, &object, &family.cluster, &access, is_control_plane);
         let result = apply::run(shared, cx, &family, &access.cloud, &site).await;
         access.close(cx, result).await
     }
@@ -125,16 +127,15 @@ impl Machines {
 }
 
 fn site<'a>(
+    shared: &Shared,
     object: &'a AzureMachine,
     cluster: &'a AzureCluster,
     access: &'a Access,
     is_control_plane: bool,
 ) -> Site<'a> {
     let machine = (&*object.namespace().unwrap_or_default(), &*object.name_any(), &object.spec);
-    Site::new(
-        machine,
-        (cluster.cluster_name(), &cluster.spec),
-        &access.subscription,
-        is_control_plane,
-    )
+    let home = (cluster.cluster_name(), &cluster.spec);
+    let mut site = Site::new(machine, home, &access.subscription, is_control_plane);
+    site.is_junior = is_junior(object, &shared.machines);
+    site
 }

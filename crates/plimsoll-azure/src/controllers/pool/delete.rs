@@ -31,10 +31,11 @@ pub(super) async fn run(shared: &Shared, cx: &mut Context<Pools>) -> Result<(), 
     let access = Access::open(shared, cx, &cluster).await?;
     let mut machine = object.spec.as_machine();
     // One that leads elsewhere vouches for nothing here, so only our own name and mark count.
-    if place(&object, &machine, &cluster, &access).site.check_provider_id().is_err() {
+    if place(shared, &object, &machine, &cluster, &access).site.check_provider_id().is_err() {
         machine.provider_id.clear();
     }
-    let result = remove(cx, &access.cloud, &place(&object, &machine, &cluster, &access)).await;
+    let result =
+        remove(cx, &access.cloud, &place(shared, &object, &machine, &cluster, &access)).await;
     access.close(cx, result).await
 }
 

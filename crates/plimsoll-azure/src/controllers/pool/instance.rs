@@ -71,7 +71,7 @@ impl Reconciler for Instances {
 
         let access = Access::open(shared, cx, &cluster).await?;
         let machine = owner.spec.as_machine();
-        let pool = place(&owner, &machine, &cluster, &access);
+        let pool = place(shared, &owner, &machine, &cluster, &access);
         let id = pool
             .site
             .check_provider_id()

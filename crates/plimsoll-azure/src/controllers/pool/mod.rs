@@ -30,6 +30,7 @@ use self::nodes::Workloads;
 use self::owner::MachinePool;
 use super::access::Access;
 use super::cloud_config::{self, CLOUD_CONFIG};
+use super::seniority::is_junior;
 use super::{CREDENTIALS, MACHINE_POOL, SPEC, Shared, dialect};
 use crate::api::{
     AzureCluster, AzureMachinePool, AzureMachinePoolMachine, AzureMachinePoolStatus,
@@ -163,7 +164,7 @@ impl Reconciler for Pools {
         let machine = object.spec.as_machine();
         let kept = cloud_config::keep(shared, cx, &access, &family.cluster, &machine).await;
         cx.pass.report(CLOUD_CONFIG, kept);
-        let pool = place(&object, &machine, &family.cluster, &access);
+        let pool = place(shared, &object, &machine, &family.cluster, &access);
         let result = apply::run(shared, cx, &family, &access.cloud, &pool).await;
         access.close(cx, result).await
     }
@@ -197,6 +198,7 @@ impl Pools {
 
 /// `machine` is the pool's [`as_machine`](crate::api::AzureMachinePoolSpec::as_machine).
 fn place<'a>(
+    shared: &Shared,
     object: &'a AzureMachinePool,
     machine: &'a AzureMachineSpec,
     cluster: &'a AzureCluster,
@@ -204,9 +206,7 @@ fn place<'a>(
 ) -> Pool<'a> {
     let (namespace, name) = (object.namespace().unwrap_or_default(), object.name_any());
     let home = (cluster.cluster_name(), &cluster.spec);
-    Pool::new(
-        &name,
-        &object.spec,
-        Site::new((&namespace, &name, machine), home, &access.subscription, false),
-    )
+    let mut site = Site::new((&namespace, &name, machine), home, &access.subscription, false);
+    site.is_junior = is_junior(object, &shared.pools.objects);
+    Pool::new(&name, &object.spec, site)
 }

@@ -81,7 +81,11 @@ fn replicas(cx: &mut Context<Pools>, survey: &Survey) {
         };
     let available = survey.count(Standing::Available);
     let outcome = if present < wanted {
-        let message = format!("{present} of {wanted} instances exist");
+        let mut message = format!("{present} of {wanted} instances exist");
+        let deleted = || survey.instances.iter().filter(|it| it.is_being_deleted());
+        if deleted().next().is_some() {
+            message += &format!("; none is added until Azure has deleted {}", names(deleted()));
+        }
         Wait::polled("ScaleSetScalingUp", message).at_stage(present).into()
     } else if !is_rolling && leaving().next().is_some() {
         let message =
@@ -107,8 +111,9 @@ fn model(cx: &mut Context<Pools>, subject: &Subject<'_>, survey: &Survey) {
         let message = "the MachinePool's failureDomains have no effect: a scale set can lose no zone, nor gain its first";
         cx.pass.report(MODEL, Failure::permanent(reason::INVALID_SPEC, message));
     }
-    if subject.pool.spec.zone_balance == Some(true) && zones.len() < 2 {
-        cx.pass.note(MODEL, "zoneBalance has no effect without several failureDomains");
+    if subject.pool.spec.zone_balance == Some(true) && set["properties"]["zoneBalance"] != true {
+        let note = "zoneBalance has no effect unless the set is made with several failureDomains";
+        cx.pass.note(MODEL, note);
     }
 
     let (outdated, all) =
@@ -130,6 +135,12 @@ fn model(cx: &mut Context<Pools>, subject: &Subject<'_>, survey: &Survey) {
         Outcome::Done
     };
     cx.pass.report(MODEL, outcome);
+    if let Some(version) =
+        other_version(subject, survey).filter(|_| survey.has_model && outdated == 0)
+    {
+        let note = format!("its image runs Kubernetes {version}, not the MachinePool's version");
+        cx.pass.note(MODEL, note);
+    }
     if outdated > 0 && !survey.rolls {
         let whose = match subject.family.owner.is_autoscaled() {
             true => "an external autoscaler owns the instances",
@@ -140,6 +151,15 @@ fn model(cx: &mut Context<Pools>, subject: &Subject<'_>, survey: &Survey) {
             format!("{outdated} of {all} instances have an earlier model, and stay, as {whose}"),
         );
     }
+}
+
+/// A Node's version that is not the MachinePool's. A vendor's suffix does not count.
+fn other_version<'a>(subject: &Subject<'_>, survey: &'a Survey) -> Option<&'a str> {
+    let release = |version: &str| version.split(['+', '-']).next().map(String::from);
+    let wanted = release(subject.family.owner.version()?);
+    let mut versions =
+        survey.instances.iter().filter_map(|it| non_empty(&it.node.as_ref()?.version));
+    versions.find(|it| release(it) != wanted)
 }
 
 fn facts(cx: &mut Context<Pools>, subject: &Subject<'_>, survey: &Survey) {
@@ -174,7 +194,8 @@ fn facts(cx: &mut Context<Pools>, subject: &Subject<'_>, survey: &Survey) {
     }
     if cx.pass.is_done_with(REPLICAS) {
         status.last_reconciled_replicas = survey.replicas.try_into().ok();
-        if survey.has_model && survey.instances.iter().all(is_current) {
+        let is_rolled_out = survey.has_model && survey.instances.iter().all(is_current);
+        if is_rolled_out && other_version(subject, survey).is_none() {
             status.version = subject.family.owner.version().unwrap_or_default().into();
         }
     }

@@ -151,12 +151,15 @@ impl Subject<'_> {
         if survey.instances.is_empty() {
             return;
         }
-        // A Node may have failed since a shared read, which matters only while some are replaced.
+        // A Node may have failed since a shared read, which matters only while some are chosen to go.
         let is_calm = |it: &Seen, nodes: &Nodes| {
             !(survey.rolls && it.is_outdated)
                 && (it.health != Outcome::Done || nodes.is_ready(&it.id))
         };
-        let enough = |nodes: &Nodes| survey.instances.iter().all(|it| is_calm(it, nodes));
+        let staying = survey.instances.iter().filter(|it| !it.is_leaving()).count();
+        let enough = |nodes: &Nodes| {
+            staying <= survey.replicas && survey.instances.iter().all(|it| is_calm(it, nodes))
+        };
         let nodes = nodes::read(self.shared, cx, self.family.owner.cluster_name(), enough).await;
         for seen in &mut survey.instances {
             seen.node = nodes.as_ref().ok().and_then(|nodes| nodes.of(&seen.id)).cloned();
@@ -167,12 +170,19 @@ impl Subject<'_> {
 }
 
 impl Seen {
+    pub(super) fn is_being_deleted(&self) -> bool {
+        self.instance.state == "Deleting"
+    }
+
+    fn is_leaving(&self) -> bool {
+        self.is_being_deleted() || self.member.as_ref().is_some_and(Member::is_leaving)
+    }
+
     fn judge(&self, can_see_nodes: bool) -> Standing {
         let power = self.instance.health.power.as_str();
         let is_off = power.starts_with("stopp") || power.starts_with("deallocat");
         let has_failed = matches!(self.health, Outcome::Failed(_));
-        if self.instance.state == "Deleting" || self.member.as_ref().is_some_and(Member::is_leaving)
-        {
+        if self.is_leaving() {
             Standing::Leaving
         } else if self.node.as_ref().is_some_and(|node| node.is_ready) && !is_off {
             Standing::Available
@@ -217,7 +227,7 @@ impl Survey {
     /// A write now would carry a capacity that is about to change, and so undo that change.
     pub(super) fn is_busy(&self) -> bool {
         self.set.as_ref().is_some_and(Found::is_changing)
-            || self.instances.iter().any(|it| it.instance.state == "Deleting")
+            || self.instances.iter().any(Seen::is_being_deleted)
     }
 
     /// Whether the set has failed because of an instance that sending it again would not mend.

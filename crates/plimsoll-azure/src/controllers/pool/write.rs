@@ -56,11 +56,16 @@ impl Subject<'_> {
             && zones.iter().any(|zone| set.list("/zones").iter().all(|it| it != zone))
     }
 
+    /// Whether a write is due that carries the set's capacity.
+    fn must_reshape(&self, survey: &Survey, set: &Found) -> bool {
+        let is_retried = set.state() == State::Failed && !survey.is_failed_for_good();
+        let differs = !survey.has_model || self.gains_zones(set);
+        !survey.is_busy() && (differs || is_retried || survey.step.add > 0)
+    }
+
     pub(super) fn must_write(&self, survey: &Survey, has_new_data: bool) -> bool {
         let Some(set) = &survey.set else { return survey.bereft.is_empty() };
-        let is_retried = set.state() == State::Failed && !survey.is_failed_for_good();
-        let differs = !survey.has_model || self.gains_zones(set) || has_new_data;
-        !survey.is_busy() && (differs || is_retried || survey.step.add > 0)
+        self.must_reshape(survey, set) || (has_new_data && !set.is_changing())
     }
 
     pub(super) async fn prepare(
@@ -84,14 +89,17 @@ impl Subject<'_> {
             bootstrap_data: bootstrap_data(secret.as_deref(), &key)?,
         };
         let (listed, add) = (survey.instances.len() + survey.guests, survey.step.add);
-        let keeps_model =
-            survey.has_model && !survey.set.as_ref().is_some_and(|set| self.gains_zones(set));
+        let (capacity, keeps_model) = match &survey.set {
+            None => (Some(survey.replicas), false),
+            Some(set) if self.must_reshape(survey, set) => (
+                Some(capacity(set).max(listed).saturating_add(add)),
+                survey.has_model && !self.gains_zones(set),
+            ),
+            Some(_) => (None, true),
+        };
         Ok(Update {
             blueprint: pool.blueprint(&order, owner.zones())?,
-            capacity: survey
-                .set
-                .as_ref()
-                .map_or(survey.replicas, |set| capacity(set).max(listed).saturating_add(add)),
+            capacity,
             model: (!keeps_model).then(|| self.wanted.digest.clone()),
             added: record.added.clone(),
             seen: survey.set.clone(),
@@ -121,7 +129,13 @@ impl Subject<'_> {
 
         let (mut graph, mut set) = (Graph::default(), Handle::default());
         match excuse {
-            Some(outcome) => pass.report(SCALE_SET, outcome),
+            Some(outcome) => {
+                pass.report(SCALE_SET, outcome);
+                if survey.is_failed_for_good() {
+                    let tags = self.pool.scale_set(None, &earlier_tags).only_for_its_tags();
+                    tags.add(&mut graph, SCALE_SET, &[]);
+                }
+            }
             None => {
                 set = self.pool.scale_set(update, &earlier_tags).add(&mut graph, SCALE_SET, &[])
             }

@@ -30,6 +30,8 @@ pub(crate) struct Site<'a> {
     pub subscription: &'a str,
     /// For a pool, the scale set.
     pub vm: Id,
+    /// Whether another object has the better claim to an unmarked `vm`.
+    pub is_junior: bool,
     /// Of what the cluster's machines share.
     cluster_owner: Owner,
     pub(super) owner: Owner,
@@ -63,6 +65,7 @@ impl<'a> Site<'a> {
             is_control_plane,
             subscription,
             vm,
+            is_junior: false,
             cluster_owner,
             owner,
         }
@@ -99,6 +102,9 @@ impl<'a> Site<'a> {
 
     /// A provider ID vouches for an unmarked VM, and for the interfaces that are named after it.
     pub(crate) fn owns(&self, found: &Found) -> bool {
+        if self.is_junior {
+            return self.owner.has_marked(found);
+        }
         self.owner.owns(found) || (self.has_run() && !self.owner.has_rival_for(found))
     }
 

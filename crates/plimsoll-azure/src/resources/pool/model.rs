@@ -2,6 +2,8 @@
 //!
 //! Azure's own `latestModelApplied` will not do, as new bootstrap data alone turns it false.
 
+use std::collections::BTreeSet;
+
 use aws_lc_rs::digest::{SHA256, digest};
 use plimsoll_core::Failure;
 use serde_json::{Value, json};
@@ -22,6 +24,7 @@ pub(crate) struct Model {
     /// later release of ours replaces every node by spelling a request differently.
     pub digest: String,
     reference: Value,
+    plan: Value,
     size: String,
 }
 
@@ -36,7 +39,7 @@ impl Model {
             accelerated_networking: it.accelerated_networking,
             ..NetworkInterface::default()
         };
-        let rest = InstanceTemplate {
+        let mut rest = InstanceTemplate {
             image: None,
             network_interfaces: template.network_interfaces.iter().map(changeable).collect(),
             disable_vm_bootstrap_extension: template
@@ -44,16 +47,17 @@ impl Model {
                 .filter(|off| !off),
             ..template.clone()
         };
-        let mut rest = json!([rest, pool.spec.user_assigned_identities]);
+        // Neither the order of these lists nor the case of an id means anything to Azure.
+        rest.data_disks.sort_by_key(|disk| disk.lun);
+        rest.vm_extensions.sort_by(|a, b| a.name.cmp(&b.name));
+        let identities =
+            BTreeSet::from_iter(pool.site.user_identities().map(|id| id.key().to_owned()));
+        let mut rest = json!([rest, identities]);
         rest.sort_all_objects();
         let mut digest = sha_256(&rest.to_string());
         digest.truncate(32);
-        Ok(Self {
-            reference: image::reference(&image)?.0,
-            size: template.vm_size.clone(),
-            image,
-            digest,
-        })
+        let (reference, plan) = image::reference(&image)?;
+        Ok(Self { reference, plan, size: template.vm_size.clone(), image, digest })
     }
 
     /// The digest on a set. One that CAPZ made has none.
@@ -63,7 +67,13 @@ impl Model {
 
     /// Whether `set`, whose model has the digest `applied`, makes instances of this model.
     pub(crate) fn is_on(&self, set: &Found, applied: &str) -> bool {
+        // A plan that CAPZ chose is no reason to change a set that is being adopted.
+        let has_plan = match self.plan.is_null() {
+            true => set["plan"].is_null() || Self::digest_on(set).is_none(),
+            false => covers(&set["plan"], &self.plan),
+        };
         self.digest == applied
+            && has_plan
             && set.text("/sku/name").eq_ignore_ascii_case(&self.size)
             && set.pointer(IMAGE).is_some_and(|it| covers(it, &self.reference))
     }

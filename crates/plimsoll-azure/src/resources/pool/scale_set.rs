@@ -17,6 +17,8 @@ use crate::resources::machine::vanished;
 
 /// CAPZ's digest of the bootstrap data, which Azure never shows.
 const DATA_TAG: &str = "capz-custom-data-hash";
+/// The extensions that CAPZ once added unasked.
+const CAPZS: [&str; 2] = ["capz.linux.bootstrapping", "capz.windows.bootstrapping"];
 const PROFILE: &str = "/properties/virtualMachineProfile";
 const EXTENSIONS: &str = "/properties/virtualMachineProfile/extensionProfile/extensions";
 const INTERFACES: &str =
@@ -46,7 +48,8 @@ pub(crate) struct Added(pub BTreeSet<String>);
 /// A write that a pass has prepared. Whatever it changes, it also brings the bootstrap data up to date.
 pub(crate) struct Update {
     pub blueprint: Blueprint,
-    pub capacity: usize,
+    /// `None` leaves it to whoever else is changing it.
+    pub capacity: Option<usize>,
     /// The digest of the blueprint's model, if the set is to be given that.
     pub model: Option<String>,
     pub added: Added,
@@ -143,23 +146,20 @@ impl Update {
         if self.seen.as_deref() != Some(&*set) {
             return;
         }
-        let wanted = &self.blueprint.0;
-        place(set, "/sku/capacity", Some(self.capacity.max(capacity(set)).into()));
+        // A PUT keeps the sections that it leaves out, but refuses a `sku` without a capacity.
+        match self.capacity {
+            Some(wanted) => place(set, "/sku/capacity", Some(wanted.max(capacity(set)).into())),
+            None => place(set, "/sku", None),
+        }
         place(set, &format!("{PROFILE}/osProfile/customData"), Some(self.blueprint.data().clone()));
         let mut tags = take(set, "tags").as_object().cloned().unwrap_or_default();
         tags.extend(self.tags().map(|(name, value)| (name, value.into())));
         place(set, "/tags", Some(tags.into()));
-        if self.model.is_some() {
-            return self.remodel(set);
+        match self.model {
+            Some(_) => self.remodel(set),
+            // No read shows their protected settings, so the copy lacks those.
+            None => place(set, &format!("{PROFILE}/extensionProfile"), None),
         }
-        // No read shows these, so the copy lacks them.
-        let (mut extensions, ours) = (list(set, EXTENSIONS), list(wanted, EXTENSIONS));
-        for extension in &mut extensions {
-            let same = ours.iter().find(|it| name_of(it) == name_of(extension));
-            let secrets = same.and_then(|it| it.pointer("/properties/protectedSettings"));
-            place(extension, "/properties/protectedSettings", secrets.cloned());
-        }
-        place(set, EXTENSIONS, Some(extensions.into()));
     }
 
     fn remodel(&self, set: &mut Value) {
@@ -172,7 +172,8 @@ impl Update {
         }
 
         let mut extensions = list(set, EXTENSIONS);
-        extensions.retain(|it| !self.added.0.contains(&name_of(it)));
+        let is_ours = |name: String| self.added.0.contains(&name) || CAPZS.contains(&&*name);
+        extensions.retain(|it| !is_ours(name_of(it)));
         extensions.extend(list(wanted, EXTENSIONS));
         place(set, &format!("{PROFILE}/extensionProfile"), Some(json!({"extensions": extensions})));
 

@@ -10,6 +10,7 @@ use crate::resources::machine::{Boot, Order};
 
 const SET: &str =
     "/subscriptions/s/resourceGroups/demo/providers/Microsoft.Compute/virtualMachineScaleSets/demo";
+const IDENTITIES: &str = "/subscriptions/s/resourceGroups/demo/providers/Microsoft.ManagedIdentity/userAssignedIdentities";
 const BOOT: Boot<'_> = Boot { version: Some("v1.33.1"), windows_server: None, runtime: None };
 
 fn with_pool<T>(name: &str, object: Value, test: impl FnOnce(&Pool<'_>) -> T) -> T {
@@ -49,6 +50,21 @@ fn the_digest_of_a_template_never_changes_and_ignores_what_replaces_no_instance(
     ] {
         assert_ne!(digest(other), digest(""), "{other}");
     }
+    let listed = |[first, second]: [&str; 2], identity: &str| {
+        let disk = |name: &str| json!({"nameSuffix": name, "diskSizeGB": 4, "lun": name.len()});
+        let extension = |name| json!({"name": name, "publisher": "p", "version": "1.0"});
+        let id = |name| json!({"providerID": format!("{identity}/{name}")});
+        let template = json!({
+            "dataDisks": [disk(first), disk(second)],
+            "vmExtensions": [extension(first), extension(second)],
+        });
+        let identities = json!([id(first), id(second)]);
+        digest(&format!("template: {template}, userAssignedIdentities: {identities}"))
+    };
+    assert_eq!(
+        listed(["a", "bb"], IDENTITIES),
+        listed(["bb", "a"], &IDENTITIES.replace("demo", "DEMO"))
+    );
 }
 
 #[test]
@@ -83,28 +99,34 @@ fn an_update_keeps_what_others_added_and_never_lowers_the_capacity() {
         let profile = &mut body["properties"]["virtualMachineProfile"];
         let extension = |name| json!({"name": name, "properties": {}});
         profile["extensionProfile"]["extensions"] =
-            json!(["theirs", "Retired", "new"].map(extension));
+            json!(["theirs", "Retired", "CAPZ.Linux.Bootstrapping", "new"].map(extension));
         let pools = "/properties/virtualMachineProfile/networkProfile/networkInterfaceConfigurations/0/properties/ipConfigurations/0/properties/loadBalancerBackendAddressPools";
         *body.pointer_mut(pools).unwrap() = json!([{"id": "theirs"}]);
 
-        let updated = |model: Option<&str>, mut set: Value| {
+        let updated = |capacity, model: Option<&str>, mut set: Value| {
             let mut added = pool.added();
             added.0.insert("retired".into());
             let seen = Some(Found::new(pool.id().clone(), body.clone()));
             let (blueprint, model) = (blueprint(pool, b"new"), model.map(String::from));
-            Update { blueprint, capacity: 3, model, added, seen }.apply(&mut set);
+            Update { blueprint, capacity, model, added, seen }.apply(&mut set);
             set
         };
-        for (model, size, names) in [
-            (None, "Standard_B2s", json!(["theirs", "Retired", "new"])),
-            (Some("b"), "Standard_D2s_v3", json!(["theirs", "new"])),
+        for (capacity, model, sku) in [
+            (None, None, Value::Null),
+            (Some(3), None, json!({"name": "Standard_B2s", "capacity": 5})),
+            (Some(3), Some("b"), json!({"name": "Standard_D2s_v3", "capacity": 5})),
         ] {
-            let set = updated(model, body.clone());
+            let set = updated(capacity, model, body.clone());
             let profile = &set["properties"]["virtualMachineProfile"];
-            let extensions = profile["extensionProfile"]["extensions"].as_array().unwrap();
-            assert_eq!(Value::from_iter(extensions.iter().map(|it| it["name"].clone())), names);
-            assert_eq!(extensions.last().unwrap()["properties"]["protectedSettings"]["a"], "b");
-            assert_eq!(set["sku"], json!({"name": size, "capacity": 5}));
+            let extensions = &profile["extensionProfile"]["extensions"];
+            match extensions.as_array().map(Vec::as_slice) {
+                Some([theirs, ours]) if model.is_some() => {
+                    assert_eq!(theirs["name"], "theirs");
+                    assert_eq!(ours["properties"]["protectedSettings"]["a"], "b");
+                }
+                _ => assert_eq!((model, extensions), (None, &Value::Null)),
+            }
+            assert_eq!(set["sku"], sku);
             assert_eq!(
                 (set.pointer(pools), &set["tags"]["theirs"]),
                 (body.pointer(pools), &json!("1"))
@@ -114,6 +136,25 @@ fn an_update_keeps_what_others_added_and_never_lowers_the_capacity() {
         }
         let mut changed = body.clone();
         changed["sku"]["capacity"] = json!(2);
-        assert_eq!(updated(Some("b"), changed.clone()), changed);
+        assert_eq!(updated(Some(3), Some("b"), changed.clone()), changed);
     });
+}
+
+#[test]
+fn an_images_plan_is_part_of_the_model() {
+    let sold = |is_third_party| {
+        let image = json!({
+            "publisher": "p", "offer": "o", "sku": "s", "version": "1", "thirdPartyImage": is_third_party,
+        });
+        created(POOL, &format!("template: {}", json!({"image": {"marketplace": image}})))
+    };
+    for (made, wanted) in [(false, false), (false, true), (true, false), (true, true)] {
+        let mut set = with_pool("demo", sold(made), |pool| blueprint(pool, b"").0);
+        with_pool("demo", sold(wanted), |pool| {
+            let model = Model::of(pool, BOOT).unwrap();
+            set["tags"] = json!({"plimsoll_model": model.digest});
+            let is_on = model.is_on(&Found::new(pool.id().clone(), set), &model.digest);
+            assert_eq!(is_on, made == wanted);
+        });
+    }
 }

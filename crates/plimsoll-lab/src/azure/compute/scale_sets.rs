@@ -38,12 +38,12 @@ pub(in crate::azure) fn prepare(
     let has_new_data = !new.body.at(PROFILE).at("osProfile.customData").is_null();
     if let Some(old) = old {
         // Unlike other types, it keeps the sections that a PUT leaves out.
-        for path in [PROFILE, "identity", "sku.name", CAPACITY, "properties.uniqueId"] {
+        for path in [PROFILE, "identity", "sku", "sku.name", "properties.uniqueId"] {
             new.body.offer(path, old.body.at(path).clone());
         }
-        new.body
-            .slot(PROFILE)
-            .offer("networkProfile", old.body.at(PROFILE).at("networkProfile").clone());
+        for section in ["networkProfile", "extensionProfile"] {
+            new.body.slot(PROFILE).offer(section, old.body.at(PROFILE).at(section).clone());
+        }
     }
     fill_set(&mut new.body)?;
     fill_profile(&mut new.body, old.is_some())?;

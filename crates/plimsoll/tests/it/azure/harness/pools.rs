@@ -111,8 +111,12 @@ async fn join(nodes: &Api<Node>, vm: &Value) {
     let node = serde_json::from_value(json!({"metadata": {"name": name}, "spec": spec})).unwrap();
     nodes.create(&Default::default(), &node).await.unwrap();
     let conditions = json!([{"type": "Ready", "status": "True"}]);
-    let status =
-        json!({"conditions": conditions, "nodeInfo": {"kubeletVersion": KUBERNETES_VERSION}});
+    // A default image has the version of its kubelet.
+    let image =
+        vm["properties"]["storageProfile"]["imageReference"]["communityGalleryImageId"].as_str();
+    let version = image.and_then(|it| it.rsplit('/').next());
+    let version = version.map_or(KUBERNETES_VERSION.into(), |it| format!("v{it}"));
+    let status = json!({"conditions": conditions, "nodeInfo": {"kubeletVersion": version}});
     let patch = Patch::Merge(json!({"status": status}));
     nodes.patch_status(name, &Default::default(), &patch).await.unwrap();
 }

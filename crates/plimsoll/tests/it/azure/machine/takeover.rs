@@ -108,6 +108,21 @@ async fn os_4_capzs_machines_are_adopted_without_a_write_and_removed_in_full() {
 }
 
 #[tokio::test]
+async fn a_copy_of_an_adopted_machine_gets_no_hold_on_its_vm() {
+    let world = with_cluster(World::builder()).await;
+    make_vm(&world, "first", json!({OWNED: "owned", "kubernetes.io_cluster_demo": "owned"}));
+    let spec = json!({"providerID": format!("azure://{}", vm_id("first"))});
+    worker(&world, "first", spec.clone()).await.ready().await;
+    world.simulator().clear_calls();
+    let copy = worker(&world, "copy", spec).await;
+    until_says(&copy, DEGRADED, "is not ours").await;
+    let finalizers = ["azuremachine.infrastructure.cluster.x-k8s.io"];
+    copy.patch(json!({"metadata": {"finalizers": finalizers}})).await;
+    world.delete_machine("copy").await;
+    assert!(world.cloud.writes().is_empty());
+}
+
+#[tokio::test]
 async fn p_11_a_namesake_that_is_not_ours_is_neither_adopted_nor_deleted() {
     let world = with_cluster(World::builder()).await;
     make_vm(&world, "untagged", json!({}));

@@ -25,6 +25,9 @@ async fn az_6_a_fourth_instance_that_fails_to_bootstrap_costs_none_of_the_three(
     pool.stays(secs(4), "it serves, and reports", |it| it.is(READY, True) && reports(it)).await;
     assert_eq!(stage.set()["properties"]["provisioningState"], "Failed");
     assert_eq!(stage.writes(), ["PUT workers"]);
+    pool.patch(json!({"spec": {"additionalTags": {"team": "a"}}})).await;
+    eventually("the failed set to be tagged", async || stage.set()["tags"]["team"] == "a").await;
+    assert_eq!(stage.writes(), ["PUT workers", "PATCH default"]);
 
     let mut status = plimsoll(&format!("status -n {} AzureMachinePool/{POOL}", stage.name));
     let tree =

@@ -125,7 +125,11 @@ async fn a_flexible_pool_rolls_to_a_new_size_and_spares_a_vm_that_has_joined_it(
     for vm in stage.simulator().list(vms) {
         assert_eq!(vm["properties"]["hardwareProfile"]["vmSize"], "Standard_Larger");
     }
-    assert_eq!(stage.simulator().list("Microsoft.Compute/disks").len(), 2);
+    for replicas in [3, 2] {
+        scale(&stage, &pool, replicas).await;
+        settled_with(&stage, &pool, replicas).await;
+        assert_eq!(stage.simulator().list("Microsoft.Compute/disks").len(), replicas);
+    }
     let plan = stage.plan(&["--delete", &format!("Cluster/{}", stage.name)]).await;
     assert!(
         plan.lines().contains(&format!("delete resource group {}", stage.name)),

@@ -1,12 +1,16 @@
 //! AzureMachinePools and their instances, from creation to deletion.
 
 mod faults;
+mod fields;
 mod lives;
 mod scaling;
 mod takeover;
 
 use std::ops::Deref;
 
+use k8s_openapi::api::core::v1::Node;
+use kube::Api;
+use kube::api::Patch;
 use plimsoll_core::Truth::{False, True, Unknown};
 use plimsoll_core::condition::{DEGRADED, PROGRESSING, READY, RETRYING};
 use plimsoll_lab::azure::{Effect, Fault, resource_id};
@@ -99,6 +103,14 @@ impl Stage {
 
     fn member(&self, instance: &str) -> Object {
         self.object(Kind::AzureMachinePoolMachine, &format!("{POOL}-{instance}"))
+    }
+
+    async fn make_unready(&self, instance: &str) {
+        let member = self.member(instance).get().await;
+        let status = json!({"status": {"conditions": [{"type": "Ready", "status": "False"}]}});
+        let (nodes, patch) = (Api::<Node>::all(self.client.clone()), Patch::Merge(status));
+        let name = member.text("status.nodeRef.name");
+        nodes.patch_status(name, &Default::default(), &patch).await.unwrap();
     }
 
     /// Each write's method and the last word of its path, such as `DELETE 2`.

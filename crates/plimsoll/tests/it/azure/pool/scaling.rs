@@ -40,6 +40,32 @@ async fn new_bootstrap_data_replaces_no_node_and_reaches_the_next_one() {
 }
 
 #[tokio::test]
+async fn a_shrink_takes_the_node_that_has_only_just_failed() {
+    let stage = Stage::of(builder()).await;
+    let pool = stage.ready_pool(3, json!({})).await;
+    sleep(secs(1)).await;
+    stage.make_unready("2").await;
+    scale(&stage, &pool, 2).await;
+    assert_eq!(settled_with(&stage, &pool, 2).await, ["0", "1"]);
+}
+
+#[tokio::test]
+async fn with_the_gate_a_new_model_reaches_only_new_instances_and_a_failed_node_shows() {
+    let gate = "--feature-gates=SkipMachinePoolModelReconciliation=true";
+    let stage = Stage::of(builder().sync_period(secs(1)).flag(gate)).await;
+    let pool = stage.ready_pool(1, json!({"template": {"image": image("1.0.0")}})).await;
+    pool.patch(json!({"spec": {"template": {"image": image("2.0.0")}}})).await;
+    pool.until("it says why", |it| it.message("ScaleSetModelUpdated").contains("gate")).await;
+    scale(&stage, &pool, 2).await;
+    assert_eq!(settled_with(&stage, &pool, 2).await, ["0", "1"]);
+
+    stage.make_unready("0").await;
+    stage.member("0").until("its Node has failed", |it| it.is("NodeHealthy", False)).await;
+    let short = pool.until("it lacks one", |it| it.is("ScaleSetDesiredReplicas", False)).await;
+    assert!(short.is(READY, True));
+}
+
+#[tokio::test]
 async fn a_rollout_waits_for_each_new_node_and_for_each_drain() {
     let stage = Stage::of(builder().sync_period(secs(1))).await;
     let strategy = json!({"rollingUpdate": {"maxSurge": 1, "maxUnavailable": 0}});
@@ -97,6 +123,7 @@ async fn an_autoscaler_owns_the_count_and_can_start_from_zero() {
 
     set_bootstrap_data(&stage, "a new token").await;
     eventually("the set to get the data", async || was_sent(&stage, "a new token")).await;
+    assert!(stage.cloud.writes()[0].body["sku"].is_null(), "the capacity is the autoscaler's");
     pool.patch(json!({"spec": {"template": {"image": image("2.0.0")}}})).await;
     assert_eq!(settled_with(&stage, &pool, 2).await, ["0", "2"]);
     assert!(pool.get().await.message("ScaleSetModelUpdated").contains("autoscaler"));

@@ -1,8 +1,6 @@
 //! Pools that CAPZ made, scale sets that are someone else's, and installs without pools.
 
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
-use kube::Api;
-use kube::api::Patch;
 
 use super::*;
 use crate::azure::harness::{BY_PREDECESSOR, Role, SIZE};
@@ -73,12 +71,44 @@ async fn capzs_pool_is_adopted_with_no_write_and_no_rollout() {
     assert_eq!(settled_with(&stage, &pool, 2).await, ["0", "1"]);
     assert_eq!(pool.get().await.condition("BootstrapSucceeded"), None);
     stage.operator.restart().await;
+
+    let copied = json!({"providerID": format!("azure://{}", stage.set_id())});
+    let copy = stage.pool(&stage.name, "copy", 1, copied, json!({})).await;
+    copy.until("it is refused", |it| it.message(DEGRADED).contains("is not ours")).await;
+    copy.patch(json!({"metadata": {"finalizers": ["machinepool.cluster.x-k8s.io"]}})).await;
+    stage.object(Kind::MachinePool, "copy").delete().await;
+    copy.gone().await;
+
     stage.assert_no_write_for(3).await;
     scale(&stage, &pool, 3).await;
     assert_eq!(settled_with(&stage, &pool, 3).await, ["0", "1", "2"]);
     pool.patch(json!({"spec": {"template": {"osDisk": {"diskSizeGB": 256}}}})).await;
     assert_eq!(settled_with(&stage, &pool, 3).await, ["3", "4", "5"]);
     stage.delete_pool_and_find_nothing_left().await;
+}
+
+#[tokio::test]
+async fn a_paused_pool_is_left_alone_and_needs_no_status_to_go_on() {
+    let stage = Stage::of(builder().sync_period(secs(1))).await;
+    let pool = stage.ready_pool(2, json!({"identity": "SystemAssigned"})).await;
+    let cluster = stage.object(Kind::Cluster, &stage.name);
+    cluster.patch(json!({"spec": {"paused": true}})).await;
+    let objects = [pool.clone(), stage.member("0"), stage.member("1")];
+    for object in &objects {
+        object.until("it is paused", |it| it.is("Paused", True)).await;
+    }
+    scale(&stage, &pool, 3).await;
+    stage.assert_no_write_for(2).await;
+
+    stage.operator.stop().await;
+    for object in &objects {
+        let wipe = Patch::Merge(json!({"status": null}));
+        object.api.patch_status(&object.name, &Default::default(), &wipe).await.unwrap();
+    }
+    stage.operator.start().await;
+    cluster.patch(json!({"spec": {"paused": false}})).await;
+    assert_eq!(settled_with(&stage, &pool, 3).await, ["0", "1", "2"]);
+    assert_eq!(stage.writes(), ["PUT workers"]);
 }
 
 #[tokio::test]
