@@ -153,7 +153,7 @@ pub fn operator(options: Options) -> Result<Operator, Error> {
         .with_rule("cluster.x-k8s.io", &["clusters", "machines"], &["list", "watch"])
         .with_rule(GROUP, &["azuremachinepoolmachines"], &["create", "delete"])
         .with_rule("cluster.x-k8s.io", &["machinepools"], &["get", "list", "watch", "patch"])
-        .with_rule("cluster.x-k8s.io", &["machines"], &["delete"])
+        .with_rule("cluster.x-k8s.io", &["machines"], &["get", "delete"])
         .with_rule("", &["namespaces"], &["list", "watch"])
         .with_rule("", &["secrets"], &["get", "list", "watch", "create", "patch"])
         .with_rule("resources.azure.com", &["resourcegroups"], &["list"])

@@ -20,6 +20,26 @@ async fn all_operators_install_together_restricted_and_with_narrow_rights() {
     }
     pods_are_restricted(&site, &documents(&yaml)).await;
     rights_are_narrow(&site).await;
+    what_is_written_can_be_read(&documents(&yaml));
+}
+
+/// After a conflict, a write asks what has become of its object.
+fn what_is_written_can_be_read(objects: &[Value]) {
+    for operator in ["capo", "capz", "cccmo", "klm"] {
+        let with = |verbs: &[&str]| {
+            let roles = of_kind(objects, "ClusterRole").chain(of_kind(objects, "Role"));
+            let roles =
+                roles.filter(|it| it["metadata"]["name"].as_str().unwrap().starts_with(operator));
+            let grants = |rule: &&Value| texts(&rule["verbs"]).any(|verb| verbs.contains(&verb));
+            let rules = roles.flat_map(|role| items(&role["rules"])).filter(grants);
+            Vec::from_iter(rules.flat_map(|rule| texts(&rule["resources"])))
+        };
+        let (written, read) = (with(&["patch", "delete"]), with(&["get"]));
+        assert!(!written.is_empty(), "{operator}");
+        for resource in written.iter().filter(|it| !it.contains('/')) {
+            assert!(read.contains(resource), "{operator} may not get {resource}");
+        }
+    }
 }
 
 async fn pods_are_restricted(site: &Site, objects: &[Value]) {
