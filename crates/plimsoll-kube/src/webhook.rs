@@ -171,7 +171,7 @@ fn decode<K: DeserializeOwned>(object: &Value) -> Result<K, String> {
     serde_path_to_error::deserialize(object).or_else(|_| {
         let mut object = object.clone();
         object.as_object_mut().and_then(|fields| fields.remove("status"));
-        serde_path_to_error::deserialize(object)
+        serde_path_to_error::deserialize(&object)
             .map_err(|error| format!("{}: {}", error.path(), error.inner()))
     })
 }

@@ -71,9 +71,8 @@ fn parse() -> Result<Command, clap::Error> {
     Ok(Cli::from_arg_matches(&matches)?.command)
 }
 
-/// Each thread has a heap of its own, so one for each core of a large node would cost memory and
-/// gain nothing.
-#[tokio::main(worker_threads = 2)]
+/// The operators mostly wait, and handing their tasks between threads costs more than it gains.
+#[tokio::main(flavor = "current_thread")]
 async fn main() -> ExitCode {
     let command = match parse() {
         Ok(command) => command,

@@ -4,7 +4,7 @@
 
 use std::borrow::Cow;
 
-use futures::stream::BoxStream;
+use futures::stream::{BoxStream, select_all};
 use futures::{StreamExt, TryStreamExt};
 use kube::api::{ApiResource, ObjectMeta};
 use kube::core::DynamicResourceScope;
@@ -32,7 +32,8 @@ pub(crate) fn feed<T>(
     let decode = move |object| {
         decode(object).map_err(|error| watcher::Error::WatchFailed(kube::Error::SerdeError(error)))
     };
-    let events = undecoded(client, resource, scope, with_managed_fields);
+    // Many feeds share a task. In a set, this one is polled only when it has been woken itself.
+    let events = select_all([undecoded(client, resource, scope, with_managed_fields)]);
     events.map(move |event| convert(event?, decode))
 }
 

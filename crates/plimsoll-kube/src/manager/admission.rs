@@ -3,6 +3,8 @@
 use std::time::Instant;
 
 use axum::{Json, Router, routing::post};
+use http::StatusCode;
+use json_patch::Patch;
 use k8s_openapi::ByteString;
 use prometheus_client::metrics::{
     counter::Counter,
@@ -11,6 +13,7 @@ use prometheus_client::metrics::{
 };
 use serde::Deserialize;
 use serde_json::{Value, json};
+use tokio::task::spawn_blocking;
 
 use super::{bodies::Bodies, conversion};
 use crate::{Metrics, Review, Settings, Webhook, lean::Lean, webhook::Job};
@@ -64,25 +67,35 @@ pub(super) fn routes(
         let gates = gates.clone();
         let handler = move |Json(AdmissionReview { request })| async move {
             let started = Instant::now();
-            let AdmissionRequest { uid, object, old_object, dry_run } = request;
-            let [object, old_object] = [object, old_object].map(|it| it.map(|it| it.0));
-            let review =
-                object.as_ref().map(|new| Review { new, old: old_object.as_ref(), dry_run, gates });
-            let refusals = review.clone().map(|it| webhook.review(it)).unwrap_or_default();
-            let review = review.filter(|_| matches!(webhook.job, Job::Fill(_)));
-            let patch = review.map(|it| json_patch::diff(it.new, &webhook.defaulted(it)));
+            let (kind, uid) = (webhook.resource.kind.clone(), request.uid.clone());
+            let judged = match webhook.job {
+                // A default can be a new RSA key, and the Lease must be renewed meanwhile.
+                Job::Fill(_) => spawn_blocking(move || judge(&webhook, request, gates)).await,
+                _ => Ok(judge(&webhook, request, gates)),
+            };
+            let (refusals, patch) = judged.map_err(|_| StatusCode::INTERNAL_SERVER_ERROR)?;
             seconds.observe(started.elapsed().as_secs_f64());
             let result = if refusals.is_empty() { "admitted" } else { "refused" };
-            let labels = [("kind", webhook.resource.kind), ("result", result.into())];
-            requests.get_or_create(&labels).inc();
-            Json(verdict(&uid, &refusals, &patch.unwrap_or_default()))
+            requests.get_or_create(&[("kind", kind), ("result", result.into())]).inc();
+            Ok::<_, StatusCode>(Json(verdict(&uid, &refusals, &patch)))
         };
         routes = routes.route(&path, reviews.limit(post(handler)));
     }
     routes
 }
 
-fn verdict(uid: &str, refusals: &[String], patch: &json_patch::Patch) -> Value {
+/// The refusals, and the defaults.
+fn judge(webhook: &Webhook, request: AdmissionRequest, gates: Vec<String>) -> (Vec<String>, Patch) {
+    let Some(Lean(new)) = &request.object else { return Default::default() };
+    let old = request.old_object.as_ref().map(|it| &it.0);
+    let review = Review { new, old, dry_run: request.dry_run, gates };
+    match webhook.job {
+        Job::Fill(_) => (Vec::new(), json_patch::diff(new, &webhook.defaulted(review))),
+        _ => (webhook.review(review), Patch::default()),
+    }
+}
+
+fn verdict(uid: &str, refusals: &[String], patch: &Patch) -> Value {
     let mut response = json!({ "uid": uid, "allowed": refusals.is_empty() });
     if !refusals.is_empty() {
         response["status"] =

@@ -150,27 +150,32 @@ impl Certificate {
     /// Follows the files for ever. A pair that is broken or half replaced leaves the last good one
     /// in use. Polling sees every way of replacing them, the kubelet's symlink swap included.
     pub(super) async fn follow(self: Arc<Self>, what: &'static str, dir: PathBuf) {
-        let mut reported = None;
+        let mut seen = None;
         loop {
             tokio::time::sleep(RELOAD_PERIOD).await;
             let dir = dir.clone();
-            let read = move || dir.join("tls.crt").exists().then(|| read_pair(&dir));
-            let Ok(Some(pair)) = tokio::task::spawn_blocking(read).await else { continue };
-            match &pair {
-                Ok(pair) if self.replace(pair.clone()) => info!("serving a new {what} certificate"),
-                Err(why) if reported.as_ref() != Some(why) => {
-                    warn!("keeping the last good {what} certificate: {why}");
-                }
-                _ => {}
+            let read = move || dir.join("tls.crt").exists().then(|| read_files(&dir));
+            let Ok(Some(files)) = tokio::task::spawn_blocking(read).await else { continue };
+            // Checking a key costs as much as a handshake.
+            if seen.replace(files.clone()).as_ref() == Some(&files) {
+                continue;
             }
-            reported = pair.err();
+            match files.and_then(|[chain, key]| parse(&chain, &key)).map(|it| self.replace(it)) {
+                Ok(true) => info!("serving a new {what} certificate"),
+                Ok(false) => {}
+                Err(why) => warn!("keeping the last good {what} certificate: {why}"),
+            }
         }
     }
 }
 
-fn read_pair(dir: &Path) -> Result<CertifiedKey, String> {
+fn read_files(dir: &Path) -> Result<[Vec<u8>; 2], String> {
     let read = |name| read_pem(&dir.join(name)).map_err(|why| format!("{name}: {why}"));
-    parse(&read("tls.crt")?, &read("tls.key")?)
+    Ok([read("tls.crt")?, read("tls.key")?])
+}
+
+fn read_pair(dir: &Path) -> Result<CertifiedKey, String> {
+    read_files(dir).and_then(|[chain, key]| parse(&chain, &key))
 }
 
 /// Reads a PEM file of bounded size, without its byte order mark.

@@ -222,6 +222,11 @@ impl Call {
         (format!("Successful{:?}{noun}", self.verb), format!("{:?}d {}", self.verb, self.subject))
     }
 
+    /// Whether it only tags what this pass has made, which is no news.
+    pub(super) fn completes_a_creation(&self, reader: &Reader) -> bool {
+        self.tag_change.as_ref().is_some_and(|change| change.is_of_something_new(reader))
+    }
+
     pub(super) async fn make(&self, reader: &Reader) -> Result<(), Failure> {
         let (service, (method, verb)) = (self.collection.service, self.verb.spelt());
         let send = async {

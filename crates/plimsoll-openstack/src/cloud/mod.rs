@@ -97,8 +97,10 @@ impl graph::Cloud for OpenStack {
             (Err(failure), _) if call.vital => return Err(failure.with_impact(Impact::Broken)),
             (Err(failure), _) => return Err(failure),
         }
-        let (reason, note) = call.event();
-        self.events.normal(&reason, &note);
+        if !call.completes_a_creation(&self.reader) {
+            let (reason, note) = call.event();
+            self.events.normal(&reason, &note);
+        }
         Ok(())
     }
 }

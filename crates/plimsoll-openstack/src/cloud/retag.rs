@@ -24,9 +24,13 @@ impl TagChange {
         Self { collection: T::COLLECTION, parents, id, from, to }
     }
 
+    pub(super) fn is_of_something_new(&self, reader: &Reader) -> bool {
+        reader.created.lock().contains(&self.id)
+    }
+
     /// Makes `body` apply this change to the tags that the item has right now.
     pub(super) async fn rebase(&self, reader: &Reader, body: &mut Value) -> Result<(), Failure> {
-        if reader.created.lock().contains(&self.id) {
+        if self.is_of_something_new(reader) {
             return Ok(());
         }
         let Collection { service, key, .. } = self.collection;

@@ -54,7 +54,7 @@ impl Reconciler for Machines {
     const FINALIZER: Option<&'static str> =
         Some("openstackmachine.infrastructure.cluster.x-k8s.io");
     /// Core sets the owner, and the server is made, within moments.
-    const FIRST_WAITS_UNTOLD: Duration = Duration::from_secs(1);
+    const FIRST_WAITS_UNTOLD: Duration = Duration::from_secs(5);
     const PARTS: &'static [Part] = &[OWNER, CREDENTIALS, INSTANCE, JOINING, JOINED];
 
     fn gate(&self, inputs: &Inputs, meta: &ObjectMeta) -> Gate {
