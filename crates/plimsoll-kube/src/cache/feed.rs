@@ -20,6 +20,8 @@ use crate::lean::Lean;
 
 /// A page is in memory several times over while it is parsed, and that sets the process's peak.
 const PAGE_SIZE: u32 = 100;
+/// These are of bulky objects, and kubectl leaves a whole copy of one in its metadata.
+const METADATA_PAGE_SIZE: u32 = 20;
 
 /// The changes to the objects in `scope`, each decoded by `decode`. It never ends.
 pub(crate) fn feed<T>(
@@ -62,7 +64,7 @@ fn watch<const WHOLE: bool>(
     let config = watcher::Config {
         field_selector: scope.name.as_ref().map(|name| format!("metadata.name={name}")),
         label_selector: scope.labels.clone(),
-        page_size: Some(PAGE_SIZE),
+        page_size: Some(if scope.metadata_only { METADATA_PAGE_SIZE } else { PAGE_SIZE }),
         ..watcher::Config::default()
     };
     let events = watcher::watcher(api, config).default_backoff();
