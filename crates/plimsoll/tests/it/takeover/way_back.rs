@@ -24,10 +24,11 @@ fn command(control: &ControlPlane, line: &str) -> std::process::Command {
     command
 }
 
-/// One test, as there is one such Lease and `release` looks at it.
+/// `release` looks at every Lease of the operator, so no other test may share the control plane.
 #[tokio::test]
 async fn the_two_take_turns_and_release_leaves_nothing_that_only_we_know() {
     let world = World::builder()
+        .own_control_plane(str::to_owned)
         .flag("--leader-elect")
         .flag(&format!("--leader-elect-resource-name={CAPOS_LEASE}"))
         .without_operator()
