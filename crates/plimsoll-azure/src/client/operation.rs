@@ -25,7 +25,7 @@ pub(crate) enum State {
 }
 
 impl State {
-    fn parse(word: &str) -> Self {
+    pub(crate) fn parse(word: &str) -> Self {
         match word.to_ascii_lowercase().as_str() {
             "succeeded" => Self::Succeeded,
             "failed" | "canceled" | "cancelled" => Self::Failed,

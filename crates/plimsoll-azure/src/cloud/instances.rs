@@ -10,7 +10,7 @@ use serde_json::Value;
 use tokio::time::Instant;
 
 use super::{Found, Health, Reader};
-use crate::client::{Id, kind};
+use crate::client::{Id, State, kind};
 
 /// The little that we keep of an instance.
 #[derive(Clone, Debug)]
@@ -57,8 +57,7 @@ impl Index<Self> for Instance {
     }
 
     fn is_changing(instance: &Self) -> bool {
-        let has_ended = ["Succeeded", "Failed", "Canceled"].contains(&instance.state.as_str());
-        !has_ended || instance.health.power == "starting"
+        State::parse(&instance.state) == State::Running || instance.health.power == "starting"
     }
 }
 
