@@ -35,6 +35,12 @@ impl Meter for Runtimes {
     }
 }
 
+/// A module's name can have no digits.
+fn module_name(number: usize) -> String {
+    let digits = format!("{number:03}").into_bytes();
+    "module-".chars().chain(digits.iter().map(|digit| char::from(digit - b'0' + b'a'))).collect()
+}
+
 fn kyma_object(kind: &str, name: &str, spec: Value) -> Value {
     object([&format!("{GROUP}/v1beta2"), kind], NAMESPACE, name, json!({ "spec": spec }))
 }
@@ -46,7 +52,7 @@ pub(super) async fn run(options: &Options, percent: usize, report: &mut Report) 
         runtimes.0.push(ControlPlane::start().await?);
     }
     let per_runtime = (MANIFESTS * percent / 100).div_ceil(runtimes.0.len());
-    let modules = Vec::from_iter((0..per_runtime).map(|number| format!("module-{number}")));
+    let modules = Vec::from_iter((0..per_runtime).map(module_name));
     let (user, registry) = (&stage.user, Registry::start(Auth::Anonymous).await?);
     let is_ready = |object: &Value| object["status"]["state"] == "Ready";
     let kymas = user.census(GROUP, "Kyma", is_ready).await?;
@@ -85,4 +91,15 @@ pub(super) async fn run(options: &Options, percent: usize, report: &mut Report) 
     let steps = [Step::ModulesFleet, Step::ModulesFleetRestart];
     let fleet = Fleet { stage, meter: &runtimes, flags, steps, size, cloud: Cloud::None };
     fleet.measure(prepare, build, report).await
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn module_names_are_letters_alone() {
+        assert_eq!(
+            [0, 49, 1234].map(super::module_name),
+            ["module-aaa", "module-aej", "module-bcde"]
+        );
+    }
 }
