@@ -165,10 +165,8 @@ impl ScaleSet {
         step.retire.iter().for_each(|at| self.instances[*at].standing = Leaving);
         let (now_available, now_staying) = tallies(self);
         assert!(step.add == 0 || self.instances.len() + self.ordered <= replicas + surge, "surge");
-        let staying_of = |is_outdated| {
-            seen.iter().filter(|it| it.is_outdated == is_outdated && it.standing != Leaving).count()
-        };
-        let is_shrinking = staying > replicas + surge || staying_of(false) > replicas;
+        let current = seen.iter().filter(|it| !it.is_outdated && it.standing != Leaving).count();
+        let is_shrinking = staying > replicas + surge || current > replicas;
         assert!(now_staying <= replicas + surge);
         if is_shrinking && step.retire.iter().any(|at| seen[*at].is_marked) {
             // The user has chosen, whatever that costs.
