@@ -10,6 +10,7 @@ use tokio::time::Instant;
 use super::operations::{QUICKEST_POLL, doing};
 use super::request::Change;
 use super::{Arm, Found, Reader, Request};
+use crate::client::kind::Reading;
 use crate::client::{Guard, Method, Operation, Write, Written, kind, reason};
 
 impl graph::Cloud for Arm {
@@ -104,7 +105,9 @@ impl Arm {
         // A refusal that has been lifted must not be reported while the work runs.
         reader.inventory.setbacks.lock().retain(|of, it| of != id || it.is_of_an_operation());
         let shows_it = method == Method::PUT && answer["id"].is_string();
-        if shows_it {
+        // A child is read through its parent, which the end of the operation has read anyway.
+        let is_read_later = operation.is_some() && id.kind().reading == Reading::InParent;
+        if shows_it && !is_read_later {
             reader.show(id, Some(Found::new(id.clone(), answer)));
         }
         if let Some((operation, pause)) = operation {

@@ -125,6 +125,9 @@ async fn the_children_of_one_parent_are_written_in_turn() {
     };
     object.settle(|| (0..3).map(subnet).collect()).await;
     assert_eq!(object.writes(), [201; 3]);
+    let calls = object.lab.azure.calls();
+    let reads = calls.iter().filter(|it| it.is_read() && it.path.ends_with("/net"));
+    assert_eq!(reads.count(), 1 + 3 * 2, "one at first, and one before and after each write");
 }
 
 #[tokio::test]

@@ -91,7 +91,7 @@ async fn owns_vnet(site: &Site, reader: &Reader) -> Result<bool, Failure> {
     let (vnet, cluster) = (&site.network().vnet, site.object.cluster_name());
     let borrowed = Node::borrowed(site.vnet());
     let found = match vnet.is_recorded_as_owned(cluster) {
-        true => reader.find(&site.vnet()).await?,
+        true => reader.peek(&site.vnet()).await?,
         false => borrowed.observe(reader).await?,
     };
     match found {
