@@ -12,6 +12,7 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use plimsoll_core::Failure;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
+use tokio::sync::OnceCell;
 
 use super::connection::{Connection, classify};
 use super::health::unreachable;
@@ -43,7 +44,7 @@ fn escape(name: &str) -> String {
 }
 
 #[derive(Default)]
-pub(super) struct Discovery(Mutex<HashMap<GroupVersionKind, Arc<Served>>>);
+pub(super) struct Discovery(Mutex<HashMap<GroupVersionKind, Arc<OnceCell<Arc<Served>>>>>);
 
 impl Discovery {
     pub(super) fn forget(&self, id: &Id) {
@@ -52,25 +53,29 @@ impl Discovery {
 }
 
 impl Connection {
-    /// The kind of `id` in its own version.
+    /// The kind of `id` in its own version. Those who ask together share one call.
     pub(super) async fn served_as(&self, id: &Id) -> Result<Option<Arc<Served>>, Failure> {
         let kind = GroupVersionKind::gvk(&id.group, &id.version, &id.kind);
-        if let Some(known) = self.discovery.0.lock().get(&kind) {
-            return Ok(Some(Arc::clone(known)));
+        let cell = Arc::clone(self.discovery.0.lock().entry(kind.clone()).or_default());
+        // An error leaves the cell empty, so absence has to be one too.
+        let ask = async || self.ask_for(&kind).await.map_err(Some)?.ok_or(None);
+        match cell.get_or_try_init(ask).await {
+            Ok(served) => Ok(Some(Arc::clone(served))),
+            Err(failure) => failure.map_or(Ok(None), Err),
         }
-        let path = match &*id.group {
-            "" => format!("/api/{}", escape(&id.version)),
-            group => format!("/apis/{}/{}", escape(group), escape(&id.version)),
+    }
+
+    async fn ask_for(&self, kind: &GroupVersionKind) -> Result<Option<Arc<Served>>, Failure> {
+        let path = match &*kind.group {
+            "" => format!("/api/{}", escape(&kind.version)),
+            group => format!("/apis/{}/{}", escape(group), escape(&kind.version)),
         };
         let list: Option<APIResourceList> = self.discover(&path).await?;
         let mut resources = list.into_iter().flat_map(|list| list.resources);
-        let Some(found) = resources.find(|it| it.kind == id.kind && !it.name.contains('/')) else {
-            return Ok(None);
-        };
-        let resource = ApiResource::from_gvk_with_plural(&kind, &escape(&found.name));
-        let served = Arc::new(Served { resource, namespaced: found.namespaced });
-        self.discovery.0.lock().insert(kind, Arc::clone(&served));
-        Ok(Some(served))
+        Ok(resources.find(|it| it.kind == kind.kind && !it.name.contains('/')).map(|found| {
+            let resource = ApiResource::from_gvk_with_plural(kind, &escape(&found.name));
+            Arc::new(Served { resource, namespaced: found.namespaced })
+        }))
     }
 
     /// The kind of `id` in its own version, or else in any.

@@ -46,6 +46,21 @@ async fn a_gateways_404_is_not_absence() {
 }
 
 #[tokio::test]
+async fn those_who_ask_for_a_kind_together_share_one_call() {
+    static CALLS: AtomicUsize = AtomicUsize::new(0);
+    let remote = cluster(|_| {
+        CALLS.fetch_add(1, Ordering::Relaxed);
+        let kind = json!({"name": "configmaps", "kind": "ConfigMap", "namespaced": true});
+        Some(json!({"groupVersion": "v1", "resources": [kind]}))
+    })
+    .await;
+    let kind = Id::new("v1", "ConfigMap", "", "");
+    let answers = futures::future::join_all((0..20).map(|_| remote.is_namespaced(&kind))).await;
+    assert_eq!(answers, vec![Ok(Some(true)); 20]);
+    assert_eq!(CALLS.load(Ordering::Relaxed), 1);
+}
+
+#[tokio::test]
 async fn a_watch_on_too_many_objects_is_given_up() {
     let crowded = cluster(|path| {
         let kind = json!({"name": "configmaps", "kind": "ConfigMap", "namespaced": true});
