@@ -140,6 +140,10 @@ struct State<T, I> {
     /// The writes made during a read, which it may or may not show.
     overlapping: Option<Vec<Edit<T, I>>>,
     failure: Option<(usize, Instant, Failure)>,
+    /// How many items the last read showed as changing.
+    changing: usize,
+    /// When that number last differed, or we last wrote.
+    stirred: Instant,
 }
 
 impl<T: Clone, I: Index<T>> Default for Shelf<T, I> {
@@ -151,6 +155,8 @@ impl<T: Clone, I: Index<T>> Default for Shelf<T, I> {
             doubts_before_read: 0,
             overlapping: None,
             failure: None,
+            changing: 0,
+            stirred: Instant::now(),
         };
         Self { loading: tokio::sync::Mutex::default(), state: Mutex::new(state) }
     }
@@ -168,8 +174,7 @@ impl<T: Clone, I: Index<T>> State<T, I> {
         };
         if let Some((begun, ended)) = self.read.filter(sound) {
             let selected = select(&self.items);
-            // A cloud that answers slowly is polled less, and so spends a fifth of its time on us.
-            let poll = ((ended - begun) * 4).clamp(QUICKEST_READ, SLOWEST_POLL).min(fresh.max_age);
+            let poll = shortest_pause(ended - begun).min(fresh.max_age);
             let changing = fresh.polls && selected.iter().any(|item| I::is_changing(item));
             if asked < ended + if changing { poll } else { fresh.max_age } {
                 return Some(Ok((selected, ended + fresh.max_age)));
@@ -179,6 +184,11 @@ impl<T: Clone, I: Index<T>> State<T, I> {
         let until = *failed + failure.why().delay().unwrap_or(QUICKEST_READ).min(fresh.max_age);
         (*asker == fresh.asker && asked < until).then(|| Err(failure.clone()))
     }
+}
+
+/// A cloud that answers slowly is polled less, and so spends a fifth of its time on us.
+fn shortest_pause(read: Duration) -> Duration {
+    (read * 4).clamp(QUICKEST_READ, SLOWEST_POLL)
 }
 
 impl<T: Clone, I: Index<T>> Shelf<T, I> {
@@ -207,10 +217,26 @@ impl<T: Clone, I: Index<T>> Shelf<T, I> {
         let (ended, mut state) = (Instant::now(), self.state.lock());
         let overlapping = state.overlapping.take().unwrap_or_default();
         state.failure = loaded.as_ref().err().map(|failure| (fresh.asker, ended, failure.clone()));
-        state.items = Items::new(&loaded?);
+        let loaded = loaded?;
+        let changing = loaded.iter().filter(|item| I::is_changing(item)).count();
+        if std::mem::replace(&mut state.changing, changing) != changing {
+            state.stirred = ended;
+        }
+        state.items = Items::new(&loaded);
         overlapping.iter().for_each(|edit| edit(&mut state.items));
         (state.read, state.doubts_before_read) = (Some((begun, ended)), doubts);
         Ok((select(&state.items), ended + fresh.max_age))
+    }
+
+    /// When all who wait for a changing item should ask again, so that they share one read.
+    ///
+    /// That is soon for as long as the cloud keeps finishing items, and otherwise after an eighth
+    /// of the time since it last did.
+    pub fn next_poll(&self) -> Instant {
+        let state = self.state.lock();
+        let Some((begun, ended)) = state.read else { return Instant::now() + QUICKEST_READ };
+        let lull = ended.saturating_duration_since(state.stirred);
+        ended + (lull / 8).clamp(shortest_pause(ended - begun), SLOWEST_POLL)
     }
 
     pub fn is_gone(&self, id: &str) -> bool {
@@ -221,6 +247,7 @@ impl<T: Clone, I: Index<T>> Shelf<T, I> {
     pub fn edit(&self, edit: impl Fn(&mut Items<T, I>) + Send + 'static) {
         let mut state = self.state.lock();
         edit(&mut state.items);
+        state.stirred = Instant::now();
         if let Some(overlapping) = &mut state.overlapping {
             overlapping.push(Box::new(edit));
         }
@@ -299,6 +326,23 @@ mod tests {
         sleep(FRESH.max_age).await;
         nova.find("up").await;
         assert_eq!(nova.calls(), 3);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn polls_slow_down_only_while_nothing_is_finished() {
+        let nova = Nova::default();
+        nova.servers.lock().extend([server("slow", "BUILD"), server("slower", "BUILD")]);
+        let poll = async || {
+            tokio::time::sleep_until(nova.shelf.next_poll()).await;
+            nova.find("slower").await;
+            nova.shelf.next_poll() - Instant::now()
+        };
+        assert_eq!(poll().await, QUICKEST_READ);
+        while poll().await < SLOWEST_POLL {
+            assert!(nova.calls() < 30);
+        }
+        nova.servers.lock()[0] = server("slow", "ACTIVE");
+        assert_eq!(poll().await, QUICKEST_READ);
     }
 
     #[tokio::test(start_paused = true)]

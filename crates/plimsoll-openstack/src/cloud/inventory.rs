@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use plimsoll_client::Recent;
-use tokio::sync::OwnedMutexGuard;
+use tokio::sync::{OwnedMutexGuard, Semaphore};
 use tokio::time::Instant;
 
 use super::item::{Item, Scope};
@@ -39,6 +39,7 @@ type AnyShelf = Arc<dyn Any + Send + Sync>;
 pub(crate) struct Inventory {
     shelves: Mutex<Recent<(TypeId, Scope), AnyShelf>>,
     contested: Mutex<Recent<String, Arc<tokio::sync::Mutex<()>>>>,
+    pub(super) berths: Berths,
     /// Features that the cloud has said it does not implement.
     pub(super) lacking: Mutex<HashSet<String>>,
     /// By an object's UID: until when a create of its that got no answer is waited for.
@@ -46,6 +47,17 @@ pub(crate) struct Inventory {
     pub(super) unlisted: Unlisted,
     /// Stays empty unless a plan is being made.
     pub(super) rehearsal: Rehearsal,
+}
+
+/// Places for the passes that make a server. Calls are sent in order, so without these no server
+/// of a large batch would boot before all had their ports.
+pub(super) struct Berths(pub Semaphore);
+
+impl Default for Berths {
+    fn default() -> Self {
+        // Enough to keep a session's calls in flight at their limit.
+        Self(Semaphore::new(10))
+    }
 }
 
 impl Inventory {

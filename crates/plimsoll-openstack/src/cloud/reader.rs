@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 use plimsoll_core::Failure;
 use plimsoll_kube::rehearsal::Recorder;
 use serde::de::DeserializeOwned;
-use tokio::sync::OwnedMutexGuard;
+use tokio::sync::{OwnedMutexGuard, SemaphorePermit};
 use tokio::time::Instant;
 
 use super::inventory::Inventory;
@@ -81,6 +81,12 @@ impl Reader {
         self.inventory.reserve(name).await
     }
 
+    /// Waits until few enough of the project's servers are being made, and holds that place until
+    /// dropped.
+    pub(crate) async fn berth(&self) -> Option<SemaphorePermit<'_>> {
+        self.inventory.berths.0.acquire().await.ok()
+    }
+
     pub(crate) fn project(&self) -> &Project {
         &self.project
     }
@@ -119,6 +125,11 @@ impl Reader {
     /// wakes at that moment, and so shares the next one too.
     pub(crate) fn fresh_for(&self) -> Option<Duration> {
         self.stale_at.lock().map(|at| at.saturating_duration_since(Instant::now()))
+    }
+
+    /// Brings another pass when the project's `T`s are next polled.
+    pub(crate) fn join_next_poll<T: Item>(&self) {
+        self.look_again_at(self.inventory.shelf::<T>(&Scope::Project).next_poll());
     }
 
     pub(crate) async fn all<T: Item>(&self, scope: &Scope) -> Result<Vec<Arc<T>>, Failure> {
@@ -211,9 +222,13 @@ impl Reader {
     ) -> Result<Vec<Arc<T>>, Failure> {
         let load = Box::pin(self.load(scope));
         let (items, stale_at) = self.inventory.shelf(scope).select(fresh, select, load).await?;
-        let mut earliest = self.stale_at.lock();
-        *earliest = Some(earliest.map_or(stale_at, |other| other.min(stale_at)));
+        self.look_again_at(stale_at);
         Ok(items)
+    }
+
+    fn look_again_at(&self, time: Instant) {
+        let mut earliest = self.stale_at.lock();
+        *earliest = Some(earliest.map_or(time, |other| other.min(time)));
     }
 
     async fn load<T: Item>(&self, scope: &Scope) -> Result<Vec<T>, Failure> {

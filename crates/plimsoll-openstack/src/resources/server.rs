@@ -78,6 +78,9 @@ impl Resource<OpenStack> for Instance<'_> {
         {
             server.item = shown;
         }
+        if found.as_ref().is_some_and(|server| server.is_changing()) {
+            cloud.join_next_poll::<Server>();
+        }
         Ok(found)
     }
 
@@ -99,7 +102,7 @@ impl Resource<OpenStack> for Instance<'_> {
         }
         let state = format!("server {name} is {}", server.busy().unwrap_or(&server.status));
         match server.status.as_str() {
-            _ if server.is_changing() => Ok(Move::Wait(Wait::polled("InstanceNotReady", state))),
+            _ if server.is_changing() => Ok(Move::Wait(Wait::watched("InstanceNotReady", state))),
             "ACTIVE" => Ok(server.tidy(&self.tags)),
             // The guest runs on through these, but Nova may take no new tags.
             "MIGRATING" | "PASSWORD" | "VERIFY_RESIZE" => {

@@ -234,7 +234,9 @@ impl Servers {
             &all,
             Instance { claim: &claim, spec, ingredients, tags },
         );
+        let berth = if creating { cloud.reader.berth().await } else { None };
         graph.run(cloud, &mut cx.pass).await;
+        drop(berth);
 
         let is_recent = cx.changed_at.elapsed() < LATEST_ARRIVAL;
         if !creating && !deleting && is_recent {
