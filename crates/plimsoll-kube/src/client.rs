@@ -3,8 +3,9 @@
 mod apiserver_env;
 mod bounded;
 mod kubeconfig;
+mod pace;
 
-use std::{collections::HashMap, env, path::PathBuf, sync::Arc, time::Duration};
+use std::{env, path::PathBuf, time::Duration};
 
 use http::{
     HeaderValue, Request, Response,
@@ -14,12 +15,10 @@ use kube::{
     Client, Config,
     client::{Body, ConfigExt},
 };
-use tokio::{
-    sync::{Mutex, oneshot},
-    time::{Instant, sleep_until, timeout},
-};
+use tokio::{sync::oneshot, time::timeout};
 use tower::{BoxError, Layer};
 
+pub(crate) use self::pace::throttled;
 use crate::{
     Error,
     error::{RENEW, cause},
@@ -197,7 +196,7 @@ async fn log_in(mut config: Config) -> Result<Client, String> {
 /// A client for a further cluster, with the deadlines of [`ClusterFlags::connect`]. It makes
 /// `burst` calls at once, and then one per `interval`.
 pub fn client_for(config: Config, interval: Duration, burst: u32) -> kube::Result<Client> {
-    Ok(paced(build(config, MAX_FOREIGN_REPLY_MIB)?, interval, burst, |_| ""))
+    Ok(pace::throttled_as_one(build(config, MAX_FOREIGN_REPLY_MIB)?, interval, burst))
 }
 
 fn build(mut config: Config, limit_mib: usize) -> kube::Result<Client> {
@@ -258,53 +257,11 @@ async fn send(
     Ok(Response::from_parts(head, body))
 }
 
-/// A client that makes `burst` calls at once and then one per `interval`, for each kind apart, as
-/// a Go manager does. Events then never hold up a status.
-pub(crate) fn throttled(client: Client, interval: Duration, burst: u32) -> Client {
-    paced(client, interval, burst, resource_of)
-}
-
-/// The plural in the path of a call. Discovery has none.
-fn resource_of(path: &str) -> &str {
-    let after_version = if path.starts_with("/apis/") { 4 } else { 3 };
-    let mut segments = path.split('/').skip(after_version);
-    match segments.next() {
-        Some("namespaces") => segments.nth(1).unwrap_or("namespaces"),
-        first => first.unwrap_or_default(),
-    }
-}
-
-/// Calls whose paths give the same `lane` share one allowance. Watches are free.
-fn paced(client: Client, interval: Duration, burst: u32, lane: fn(&str) -> &str) -> Client {
-    let namespace = client.default_namespace().to_owned();
-    let allowance = interval.saturating_mul(burst.saturating_sub(1));
-    let mut lanes = HashMap::new();
-    let service = tower::service_fn(move |request: Request<Body>| {
-        let lane = lanes.entry(lane(request.uri().path()).to_owned());
-        let paid_until = lane.or_insert_with(|| Arc::new(Mutex::new(Instant::now())));
-        let (client, paid_until) = (client.clone(), Arc::clone(paid_until));
-        async move {
-            if !is_watch(&request) {
-                // Waiting under the lock serves callers in order; one that gives up pays nothing.
-                let mut paid_until = paid_until.lock().await;
-                let now = Instant::now();
-                let debt = paid_until.saturating_duration_since(now);
-                if debt > allowance {
-                    sleep_until(now + (debt - allowance)).await;
-                }
-                *paid_until = now + debt + interval;
-            }
-            client.send(request).await
-        }
-    });
-    Client::new(service, namespace)
-}
-
 #[cfg(test)]
 mod tests {
     use std::convert::Infallible;
 
-    use futures::{future::join_all, stream};
+    use futures::stream;
 
     use super::*;
 
@@ -350,39 +307,5 @@ mod tests {
             cause(&client.send(get("/api")).await.unwrap_err()),
             "the apiserver sent a reply larger than the limit of 1 MiB"
         );
-    }
-
-    #[tokio::test(start_paused = true)]
-    async fn each_kind_has_an_allowance_of_its_own() {
-        let client = throttled(answering(axum::body::Body::empty), Duration::from_secs(1), 1);
-        let start = Instant::now();
-        let paths = [
-            "/apis/events.k8s.io/v1/namespaces/a/events",
-            "/apis/events.k8s.io/v1/namespaces/b/events",
-            "/apis/example.com/v1/namespaces/a/dials/events/status",
-            "/apis/example.com/v1/dials",
-            "/api/v1/namespaces/a/secrets/b",
-            "/api/v1/namespaces/a",
-            "/api/v1/namespaces",
-        ];
-        let calls = paths.map(async |path| {
-            client.send(get(path)).await.unwrap();
-            start.elapsed().as_secs()
-        });
-        assert_eq!(join_all(calls).await, [0, 1, 0, 1, 0, 0, 1]);
-    }
-
-    #[tokio::test(start_paused = true)]
-    async fn calls_beyond_the_burst_are_spaced() {
-        let client = throttled(answering(axum::body::Body::empty), Duration::from_secs(1), 3);
-        for _round in 0..2 {
-            let start = Instant::now();
-            let calls = (0..5).map(|_| async {
-                client.send(get("/api")).await.unwrap();
-                start.elapsed().as_secs()
-            });
-            assert_eq!(join_all(calls).await, [0, 0, 0, 1, 2]);
-            tokio::time::sleep(Duration::from_mins(1)).await;
-        }
     }
 }

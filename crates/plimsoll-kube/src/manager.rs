@@ -84,10 +84,7 @@ pub async fn run(
 
     let runtime = Runtime {
         rehearsal: None,
-        client: match flags.call_interval() {
-            Some(interval) => throttled(client.clone(), interval, flags.kube_api_burst),
-            None => client.clone(),
-        },
+        client: throttled(client.clone(), flags.call_interval(), flags.kube_api_burst),
         settings: flags.settings(),
         metrics,
         shutdown: shutdown.clone(),

@@ -183,9 +183,9 @@ impl Flags {
         }
     }
 
-    /// The time between calls to the apiserver, if they are limited.
-    pub(super) fn call_interval(&self) -> Option<Duration> {
-        Duration::try_from_secs_f64(self.kube_api_qps.recip()).ok()
+    /// The time between calls to the apiserver, which is none if they are not limited.
+    pub(super) fn call_interval(&self) -> Duration {
+        Duration::try_from_secs_f64(self.kube_api_qps.recip()).unwrap_or_default()
     }
 
     /// One warning for each flag that was given and changes nothing.
@@ -309,8 +309,8 @@ mod tests {
 
     #[test]
     fn a_negative_rate_lifts_the_limit() {
-        assert_eq!(parse("").call_interval(), Some(Duration::from_millis(50)));
-        assert_eq!(parse("--kube-api-qps -1").call_interval(), None);
+        assert_eq!(parse("").call_interval(), Duration::from_millis(50));
+        assert_eq!(parse("--kube-api-qps -1").call_interval(), Duration::ZERO);
     }
 
     #[test]
