@@ -115,6 +115,11 @@ fn registration(prefix: &str, webhook: &Webhook, install: &Install, place: &Plac
         "admissionReviewVersions": ["v1"],
         "clientConfig": client_config(webhook, install, place),
         "failurePolicy": "Fail",
+        // No other update is judged, so labels and finalizers need not wait for a webhook.
+        "matchConditions": [{
+            "name": "spec-changes",
+            "expression": "oldObject == null || object.?spec != oldObject.?spec",
+        }],
         "matchPolicy": "Equivalent",
         "sideEffects": "None",
         "rules": [{

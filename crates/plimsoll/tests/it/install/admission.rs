@@ -1,8 +1,9 @@
 //! The print-out, as an apiserver and its authorizer judge it.
 
+use plimsoll_lab::free_port;
 use serde_json::{Value, json};
 
-use super::{PLAIN, Site, container, documents, items, of_kind, printed, texts};
+use super::{PLAIN, Site, container, documents, items, joined, of_kind, printed, texts};
 use crate::harness::eventually;
 use crate::program::{Running, fails, plimsoll};
 
@@ -137,6 +138,36 @@ async fn flags_reach_the_pod_as_they_were_written() {
         let line = format!("manifests --controllers=modules -- {flag}");
         assert_eq!(fails(&mut plimsoll(&line), advice).await.lines().count(), 1);
     }
+}
+
+#[tokio::test]
+async fn while_no_webhook_answers_labels_can_be_changed_but_no_spec() {
+    let Some(site) = Site::start().await else { return };
+    let objects = documents(&printed("--controllers=azure").await);
+    for crd in of_kind(&objects, "CustomResourceDefinition") {
+        site.plane.apply(&crd.to_string()).await.unwrap();
+    }
+    let cluster = json!({
+        "apiVersion": "infrastructure.cluster.x-k8s.io/v1beta1",
+        "kind": "AzureCluster",
+        "metadata": {"name": "demo", "namespace": "default"},
+        "spec": {"location": "westeurope"},
+    });
+    site.plane.apply(&cluster.to_string()).await.unwrap();
+    let mut configurations = objects;
+    configurations.retain(|it| it["webhooks"].is_array());
+    let nobody = json!({"url": format!("https://127.0.0.1:{}", free_port().unwrap())});
+    for webhook in configurations.iter_mut().flat_map(|it| it["webhooks"].as_array_mut().unwrap()) {
+        webhook["clientConfig"] = nobody.clone();
+    }
+    site.kubectl("apply --server-side -f -", &joined(&configurations)).await;
+
+    let edit =
+        r#"patch azurecluster demo --dry-run=server --type=merge -p {"spec":{"location":"x"}}"#;
+    let is_refused =
+        async || site.try_kubectl(edit, "").await.err.contains("failed calling webhook");
+    eventually("a change to the spec to need a webhook", is_refused).await;
+    site.kubectl("label azurecluster demo team=a", "").await;
 }
 
 #[tokio::test]
