@@ -24,19 +24,19 @@ const PAGE_SIZE: u32 = 100;
 const METADATA_PAGE_SIZE: u32 = 20;
 
 /// The changes to the objects in `scope`, each decoded by `decode`. It never ends.
-pub(crate) fn feed<T>(
+pub(crate) fn feed<T, D: Fn(Value) -> serde_json::Result<T>>(
     client: &Client,
     resource: &ApiResource,
     scope: &Scope,
     with_managed_fields: bool,
-    decode: fn(Value) -> serde_json::Result<T>,
-) -> impl futures::Stream<Item = watcher::Result<Event<T>>> + use<T> {
+    decode: D,
+) -> impl futures::Stream<Item = watcher::Result<Event<T>>> + use<T, D> {
     let decode = move |object| {
         decode(object).map_err(|error| watcher::Error::WatchFailed(kube::Error::SerdeError(error)))
     };
     // Many feeds share a task. In a set, this one is polled only when it has been woken itself.
     let events = select_all([undecoded(client, resource, scope, with_managed_fields)]);
-    events.map(move |event| convert(event?, decode))
+    events.map(move |event| convert(event?, &decode))
 }
 
 fn undecoded(

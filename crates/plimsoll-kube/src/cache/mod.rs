@@ -99,8 +99,12 @@ impl<K: Cached> Cache<K> {
     }
 
     fn events(&self) -> impl Stream<Item = watcher::Result<watcher::Event<Stored<K>>>> + Send {
-        let Shared { client, resource, scope, .. } = &*self.0;
-        feed(client, resource, scope, Stored::<K>::keeps_managed_fields(), Stored::decode)
+        let Shared { client, resource, scope, store, .. } = &*self.0;
+        let decode = |object| {
+            let known = store.lock().echoed_by(&object);
+            known.map_or_else(|| Stored::decode(object), Ok)
+        };
+        feed(client, resource, scope, Stored::<K>::keeps_managed_fields(), decode)
     }
 
     fn record(&self, event: watcher::Event<Stored<K>>) {

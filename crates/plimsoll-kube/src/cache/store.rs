@@ -7,6 +7,7 @@ use std::collections::{BTreeMap, HashSet};
 
 use kube::api::ObjectMeta;
 use plimsoll_core::Outcome;
+use serde_json::Value;
 use tokio::sync::mpsc::UnboundedSender;
 
 use super::stored::{Cached, Key, Stored};
@@ -105,6 +106,16 @@ impl<K: Cached> Store<K> {
         for key in std::mem::take(&mut self.unconfirmed) {
             self.remove(&key);
         }
+    }
+
+    /// Most events repeat the reply to a write of ours, and need not be decoded again.
+    pub(super) fn echoed_by(&mut self, object: &Value) -> Option<Stored<K>> {
+        let text = |field| object["metadata"][field].as_str();
+        let key = Key::new(text("namespace").unwrap_or_default(), text("name")?);
+        let is_being_listed = self.unconfirmed.contains(&key);
+        let known = &self.get(&key).filter(|_| !is_being_listed)?.object;
+        (known.meta().resource_version.as_deref()? == text("resourceVersion")?)
+            .then(|| known.clone())
     }
 
     pub(super) fn watched(&mut self, object: Stored<K>) {
@@ -226,6 +237,17 @@ mod tests {
         store.watched_deletion(&object("one", 4));
         store.replied(object("one", 3));
         assert_eq!(version(&mut store), None);
+    }
+
+    #[test]
+    fn only_an_event_for_the_very_version_that_is_known_is_an_echo() {
+        let event = |version: &str| json!({"metadata": {"name": "a", "resourceVersion": version}});
+        let mut store = Store::new(None);
+        store.replied(object("one", 10));
+        assert_eq!(store.echoed_by(&event("10")), Some(object("one", 10)));
+        assert_eq!(store.echoed_by(&event("11")), None);
+        store.list_begins();
+        assert_eq!(store.echoed_by(&event("10")), None);
     }
 
     #[test]
