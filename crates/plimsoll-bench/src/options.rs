@@ -88,9 +88,10 @@ pub struct Options {
     #[arg(value_parser = value_parser!(u16).range(1..=400))]
     pub(crate) fleet_percent: Vec<u16>,
 
-    /// Over how many real apiservers the full fleet of Manifests is spread
+    /// Over how many real apiservers the full fleet of Manifests is spread. A Kyma can have 200
+    /// modules, so it takes five
     #[arg(long, value_name = "N", default_value_t = 10)]
-    #[arg(value_parser = value_parser!(u16).range(1..=1000))]
+    #[arg(value_parser = value_parser!(u16).range(5..=1000))]
     pub(crate) runtimes: u16,
 
     /// For how long an operator must make no call before its work counts as over
