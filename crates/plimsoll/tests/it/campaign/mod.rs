@@ -47,6 +47,11 @@ fn a_sample_of_faults_leaves_openstack_as_without_them() {
 }
 
 #[test]
+fn a_sample_of_faults_leaves_openstack_pools_as_without_them() {
+    sample("openstack-pools");
+}
+
+#[test]
 fn a_sample_of_faults_leaves_azure_as_without_them() {
     sample("azure");
 }

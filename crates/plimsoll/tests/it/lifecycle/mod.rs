@@ -40,7 +40,7 @@ macro_rules! on_both_clouds {
     };
 }
 
-mod sharing;
+pub(crate) mod sharing;
 
 on_both_clouds![
     templates::upstreams_template_with_a_load_balancer,

@@ -12,10 +12,11 @@ use crate::campaign::run::{Scenario, Stage};
 use crate::campaign::saboteur::Saboteur;
 use crate::campaign::state::{FOREIGN, Thing};
 use crate::campaign::tap;
-use crate::harness::{Operator, merged};
+use crate::harness::{Object, Operator, merged};
 use crate::modules::harness::{KYMA_API, MANAGED_BY, World, in_state};
 
 const KYMA: &str = "prod";
+const CRD: &str = "CustomResourceDefinition";
 const COMPONENT: &str = "example.com/module/widgets";
 const OWNED_BY: &str = "deprecated-operator.kyma-project.io/owned-by";
 
@@ -54,6 +55,60 @@ impl Scenario for Module {
             Phase::Delete => world.object(KYMA_API, "Kyma", KYMA).delete().await,
         }
     }
+}
+
+/// A Kyma without modules on a runtime of its own, so that the CRDs come and go with it. The change
+/// is that someone deletes one of them.
+pub(super) struct Alone(World);
+
+impl Scenario for Alone {
+    type Stage = Self;
+
+    async fn set(saboteur: &Arc<Saboteur>) -> Self {
+        let world = World::builder().own_runtime().build().await;
+        tap_both_clusters(&world, saboteur).await;
+        let labels = json!({"metadata": {"labels": {MANAGED_BY: "kyma"}}});
+        world.make(&merged(world.crd("Kyma", "Namespaced"), labels)).await;
+        Self(world)
+    }
+
+    async fn play(Self(world): &Self, phase: Phase) {
+        match phase {
+            Phase::Create => {
+                world.put(KYMA_API, "Kyma", KYMA, json!({"spec": {"channel": "regular"}})).await;
+            }
+            Phase::Change => crd(world, "moduletemplates.operator.kyma-project.io").delete().await,
+            Phase::Delete => world.object(KYMA_API, "Kyma", KYMA).delete().await,
+        }
+    }
+}
+
+impl Stage for Alone {
+    fn operator(&self) -> &Operator {
+        &self.0.operator
+    }
+
+    async fn is_settled(&self, phase: Phase) -> bool {
+        match self.0.object(KYMA_API, "Kyma", KYMA).find().await {
+            Some(kyma) => phase != Phase::Delete && kyma.at("status.state") == "Ready",
+            None => phase == Phase::Delete,
+        }
+    }
+
+    async fn things(&self) -> Vec<Thing> {
+        let mut things = Thing::listed(CRD, &crd(&self.0, "").api, "").await;
+        things.iter_mut().for_each(|thing| thing.is_in_cloud = true);
+        things.extend(self.0.things().await);
+        things
+    }
+
+    fn reported(&self) -> Vec<kube::Api<DynamicObject>> {
+        self.0.reported()
+    }
+}
+
+fn crd(world: &World, name: &str) -> Object {
+    world.in_runtime("apiextensions.k8s.io/v1", CRD, "", name)
 }
 
 /// Runs share a runtime, where the last Kyma to go would take the CRDs from under the next.
@@ -132,7 +187,7 @@ impl Stage for World {
             ("apps/v1", "Deployment", &*self.name, ""),
             ("v1", "ConfigMap", &self.name, ""),
             (&widgets, "Widget", &self.name, ""),
-            ("apiextensions.k8s.io/v1", "CustomResourceDefinition", "", &crd),
+            ("apiextensions.k8s.io/v1", CRD, "", &crd),
             (KYMA_API, "Kyma", &synced, ""),
             (KYMA_API, "ModuleTemplate", &synced, ""),
             (KYMA_API, "ModuleReleaseMeta", &synced, ""),

@@ -12,6 +12,7 @@ use crate::campaign::saboteur::Saboteur;
 use crate::campaign::state::Thing;
 use crate::campaign::tap;
 use crate::harness::{Builder, CREDENTIALS, Cloud, Kind, Role, World};
+use crate::lifecycle::sharing::{pools, share_ipam, templates};
 
 /// A cluster behind a load balancer, and a machine on a volume. The change adds a bastion.
 pub(super) struct Cluster;
@@ -41,6 +42,56 @@ impl Scenario for Cluster {
                 site.object(Kind::OpenStackCluster, "demo").patch(json!({"spec": spec})).await;
             }
             Phase::Delete => site.object(Kind::Cluster, "demo").delete().await,
+        }
+    }
+}
+
+/// A floating IP pool, and a worker that gets its address from it and its address pairs from a
+/// template. The change adds a claim, and edits the template.
+pub(super) struct Pool;
+
+impl Scenario for Pool {
+    type Stage = Site<Cloud>;
+
+    async fn set(saboteur: &Arc<Saboteur>) -> Site<Cloud> {
+        let builder = Cloud::builder().flag("--feature-gates=AutoScaleFromZero=true");
+        let more = [Kind::OpenStackFloatingIPPool, Kind::OpenStackMachineTemplate];
+        let site = Site::new(builder, &more, saboteur).await;
+        share_ipam(&site).await;
+        let public = site.cloud.list(Network, "/v2.0/networks?name=public").await;
+        let mark = "plimsoll:elsewhere:pool:ip-pool";
+        let address = json!({"floating_network_id": public[0]["id"], "description": mark});
+        site.cloud.create(Network, "/v2.0/floatingips", json!({"floatingip": address})).await;
+        site.serving(&[Kind::IPAddressClaim, Kind::IPAddress])
+    }
+
+    async fn play(site: &Site<Cloud>, phase: Phase) {
+        let ports = |ip: &str| json!({"ports": [{"allowedAddressPairs": [{"ipAddress": ip}]}]});
+        let template = site.object(Kind::OpenStackMachineTemplate, "workers");
+        match phase {
+            Phase::Create => {
+                let api = json!({"enableFloatingIP": false, "fixedIP": "10.6.0.9"});
+                site.cluster("demo", json!({"apiServer": api, "managedSecurityGroups": null}))
+                    .await;
+                pools::pool(site, json!({})).await;
+                templates::template(site, "workers", ports("10.6.0.200"), true).await;
+                let mut spec = ports("10.6.0.200");
+                spec["floatingIPPoolRef"] =
+                    json!({"kind": "OpenStackFloatingIPPool", "name": "pool"});
+                let machine = site.machine("demo", "demo-0", Role::Worker, spec).await;
+                let cloned = json!({"cluster.x-k8s.io/cloned-from-name": "workers"});
+                machine.patch(json!({"metadata": {"annotations": cloned}})).await;
+            }
+            Phase::Change => {
+                pools::claim(site, "other", json!({})).await;
+                template.patch(json!({"spec": {"template": {"spec": ports("10.6.0.201")}}})).await;
+            }
+            Phase::Delete => {
+                template.delete().await;
+                site.object(Kind::IPAddressClaim, "other").delete().await;
+                site.object(Kind::OpenStackFloatingIPPool, "pool").delete().await;
+                site.object(Kind::Cluster, "demo").delete().await;
+            }
         }
     }
 }

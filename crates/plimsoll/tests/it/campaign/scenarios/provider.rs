@@ -32,6 +32,8 @@ pub(in crate::campaign) struct Site<P: Provider> {
     world: World<P>,
     /// Those whose status the operator writes.
     kinds: Vec<Kind>,
+    /// Other projects' kinds that it makes or serves.
+    served: &'static [Kind],
 }
 
 impl<P: Provider> Deref for Site<P> {
@@ -52,7 +54,11 @@ impl<P: Tapped> Site<P> {
         let tapped = tap::kubeconfig(Api::Kubernetes, &direct.unwrap(), saboteur).await;
         world.operator.set_flag("--kubeconfig", tapped.display());
         P::tap(&world, saboteur).await;
-        Self { world, kinds: [P::KINDS, more].concat() }
+        Self { world, kinds: [P::KINDS, more].concat(), served: &[] }
+    }
+
+    pub(super) fn serving(self, served: &'static [Kind]) -> Self {
+        Self { served, ..self }
     }
 }
 
@@ -76,7 +82,7 @@ impl<P: Tapped> Stage for Site<P> {
 
     async fn things(&self) -> Vec<Thing> {
         let mut things = self.cloud.things().await;
-        for kind in self.kinds.iter().chain(P::OTHER_KINDS) {
+        for kind in self.kinds.iter().chain(self.served).chain(P::OTHER_KINDS) {
             let api = kind.api(&self.client, &self.name);
             things.extend(Thing::listed(&format!("{kind:?}"), &api, "").await);
         }
@@ -96,6 +102,10 @@ impl<P: Tapped> Stage for Site<P> {
     }
 
     fn reported(&self) -> Vec<kube::Api<DynamicObject>> {
-        self.kinds.iter().map(|kind| kind.api(&self.client, &self.name)).collect()
+        self.kinds
+            .iter()
+            .chain(self.served)
+            .map(|kind| kind.api(&self.client, &self.name))
+            .collect()
     }
 }

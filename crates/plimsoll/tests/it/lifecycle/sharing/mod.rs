@@ -4,8 +4,8 @@ mod flags;
 mod identities;
 mod images;
 mod pool_faults;
-mod pools;
-mod templates;
+pub(crate) mod pools;
+pub(crate) mod templates;
 
 use plimsoll_lab::upstream;
 use serde_json::json;
@@ -51,10 +51,14 @@ async fn install_ipam(world: &World) {
     }
 }
 
-/// A world on the usual control plane, which from then on has IPAM.
-async fn with_ipam(builder: crate::harness::Builder) -> World {
+/// Gives the usual control plane IPAM from now on.
+pub(crate) async fn share_ipam(world: &World) {
     static INSTALLED: OnceCell<()> = OnceCell::const_new();
+    INSTALLED.get_or_init(|| install_ipam(world)).await;
+}
+
+async fn with_ipam(builder: crate::harness::Builder) -> World {
     let world = builder.following(Kind::OpenStackFloatingIPPool).start().await;
-    INSTALLED.get_or_init(|| install_ipam(&world)).await;
+    share_ipam(&world).await;
     world
 }

@@ -13,7 +13,7 @@ use crate::lifecycle::fixtures::{addresses, set, text};
 const GROUP: &str = "infrastructure.cluster.x-k8s.io";
 pub(super) const POOL_READY: &str = "OpenstackFloatingIPPoolReadyCondition";
 
-pub(super) async fn pool(world: &World, changes: Value) -> Object {
+pub(crate) async fn pool(world: &World, changes: Value) -> Object {
     let network = json!({"filter": {"name": world.cloud.names.external_network}});
     let usual = json!({
         "identityRef": world.identity(), "floatingIPNetwork": network, "reclaimPolicy": "Delete",
@@ -24,7 +24,7 @@ pub(super) async fn pool(world: &World, changes: Value) -> Object {
 }
 
 /// A claim on the pool, as any consumer would make it.
-pub(super) async fn claim(world: &World, name: &str, changes: Value) -> Object {
+pub(crate) async fn claim(world: &World, name: &str, changes: Value) -> Object {
     let pool = json!({"apiGroup": GROUP, "kind": "OpenStackFloatingIPPool", "name": "pool"});
     let body = merged(json!({"spec": {"poolRef": pool}}), changes);
     world.apply(Kind::IPAddressClaim, name, body).await

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use crate::harness::{Builder, Kind, Object, Role, World, eventually};
 use crate::lifecycle::fixtures::{id, text};
 
-async fn template(world: &World, name: &str, changes: Value, owned: bool) -> Object {
+pub(crate) async fn template(world: &World, name: &str, changes: Value, owned: bool) -> Object {
     let uid = world.object(Kind::Cluster, "demo").get().await.at("metadata.uid").clone();
     let owner = json!({"apiVersion": "cluster.x-k8s.io/v1beta2", "kind": "Cluster", "name": "demo", "uid": uid});
     let body = json!({
