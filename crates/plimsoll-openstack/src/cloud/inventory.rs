@@ -7,9 +7,10 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use plimsoll_client::Recent;
-use tokio::sync::{OwnedMutexGuard, Semaphore};
+use tokio::sync::OwnedMutexGuard;
 use tokio::time::Instant;
 
+use super::berths::Berths;
 use super::item::{Item, Scope};
 use super::rehearsal::Rehearsal;
 use super::shelf::Shelf;
@@ -47,17 +48,6 @@ pub(crate) struct Inventory {
     pub(super) unlisted: Unlisted,
     /// Stays empty unless a plan is being made.
     pub(super) rehearsal: Rehearsal,
-}
-
-/// Places for the passes that make a server. Calls are sent in order, so without these no server
-/// of a large batch would boot before all had their ports.
-pub(super) struct Berths(pub Semaphore);
-
-impl Default for Berths {
-    fn default() -> Self {
-        // Enough to keep a session's calls in flight at their limit.
-        Self(Semaphore::new(10))
-    }
 }
 
 impl Inventory {

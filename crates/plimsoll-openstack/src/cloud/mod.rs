@@ -4,6 +4,7 @@
 //! kept on a shelf, our own writes are applied to the shelf from their replies, and a shelf is
 //! read again only when it is old, in doubt, or holds something that the cloud is working on.
 
+mod berths;
 mod call;
 mod inventory;
 mod item;

@@ -81,10 +81,9 @@ impl Reader {
         self.inventory.reserve(name).await
     }
 
-    /// Waits until few enough of the project's servers are being made, and holds that place until
-    /// dropped.
+    /// Gives the project's servers that are being made a head start. Hold it while making one.
     pub(crate) async fn berth(&self) -> Option<SemaphorePermit<'_>> {
-        self.inventory.berths.0.acquire().await.ok()
+        self.inventory.berths.wait().await
     }
 
     pub(crate) fn project(&self) -> &Project {
