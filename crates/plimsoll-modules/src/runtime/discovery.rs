@@ -43,8 +43,10 @@ fn escape(name: &str) -> String {
     }
 }
 
+type Answer = Result<Option<Arc<Served>>, Failure>;
+
 #[derive(Default)]
-pub(super) struct Discovery(Mutex<HashMap<GroupVersionKind, Arc<OnceCell<Arc<Served>>>>>);
+pub(super) struct Discovery(Mutex<HashMap<GroupVersionKind, Arc<OnceCell<Answer>>>>);
 
 impl Discovery {
     pub(super) fn forget(&self, id: &Id) {
@@ -53,19 +55,21 @@ impl Discovery {
 }
 
 impl Connection {
-    /// The kind of `id` in its own version. Those who ask together share one call.
-    pub(super) async fn served_as(&self, id: &Id) -> Result<Option<Arc<Served>>, Failure> {
+    /// The kind of `id` in its own version. Those who ask together share one answer.
+    pub(super) async fn served_as(&self, id: &Id) -> Answer {
         let kind = GroupVersionKind::gvk(&id.group, &id.version, &id.kind);
         let cell = Arc::clone(self.discovery.0.lock().entry(kind.clone()).or_default());
-        // An error leaves the cell empty, so absence has to be one too.
-        let ask = async || self.ask_for(&kind).await.map_err(Some)?.ok_or(None);
-        match cell.get_or_try_init(ask).await {
-            Ok(served) => Ok(Some(Arc::clone(served))),
-            Err(failure) => failure.map_or(Ok(None), Err),
-        }
+        let ask = async || {
+            let answer = self.ask_for(&kind).await;
+            if !matches!(answer, Ok(Some(_))) {
+                self.discovery.0.lock().remove(&kind);
+            }
+            answer
+        };
+        cell.get_or_init(ask).await.clone()
     }
 
-    async fn ask_for(&self, kind: &GroupVersionKind) -> Result<Option<Arc<Served>>, Failure> {
+    async fn ask_for(&self, kind: &GroupVersionKind) -> Answer {
         let path = match &*kind.group {
             "" => format!("/api/{}", escape(&kind.version)),
             group => format!("/apis/{}/{}", escape(group), escape(&kind.version)),
@@ -79,7 +83,7 @@ impl Connection {
     }
 
     /// The kind of `id` in its own version, or else in any.
-    pub(super) async fn served(&self, id: &Id) -> Result<Option<Arc<Served>>, Failure> {
+    pub(super) async fn served(&self, id: &Id) -> Answer {
         let exact = self.served_as(id).await?;
         if exact.is_some() || id.group.is_empty() {
             return Ok(exact);

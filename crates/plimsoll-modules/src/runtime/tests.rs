@@ -46,18 +46,20 @@ async fn a_gateways_404_is_not_absence() {
 }
 
 #[tokio::test]
-async fn those_who_ask_for_a_kind_together_share_one_call() {
+async fn those_who_ask_for_a_kind_together_share_one_answer_and_only_a_find_is_kept() {
     static CALLS: AtomicUsize = AtomicUsize::new(0);
-    let remote = cluster(|_| {
-        CALLS.fetch_add(1, Ordering::Relaxed);
+    let remote = cluster(|path| {
+        CALLS.fetch_add(usize::from(path == "/api/v1"), Ordering::Relaxed);
         let kind = json!({"name": "configmaps", "kind": "ConfigMap", "namespaced": true});
         Some(json!({"groupVersion": "v1", "resources": [kind]}))
     })
     .await;
-    let kind = Id::new("v1", "ConfigMap", "", "");
-    let answers = futures::future::join_all((0..20).map(|_| remote.is_namespaced(&kind))).await;
-    assert_eq!(answers, vec![Ok(Some(true)); 20]);
-    assert_eq!(CALLS.load(Ordering::Relaxed), 1);
+    let (found, absent) = (("ConfigMap", Some(true)), ("Widget", None));
+    for ((kind, expected), calls) in [(found, 1), (found, 1), (absent, 2), (absent, 3)] {
+        let kind = Id::new("v1", kind, "", "");
+        let answers = futures::future::join_all((0..20).map(|_| remote.is_namespaced(&kind))).await;
+        assert_eq!((answers, CALLS.load(Ordering::Relaxed)), (vec![Ok(expected); 20], calls));
+    }
 }
 
 #[tokio::test]
