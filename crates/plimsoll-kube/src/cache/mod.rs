@@ -237,6 +237,19 @@ impl<K: Cached> Cache<K> {
         (Some(generation) == object.meta().generation).then_some(outcomes)
     }
 
+    /// Keeps an object's events out until the result is dropped. A status write's event can come
+    /// before its reply, and an owner would then pair the new facts with the old outcomes.
+    pub(crate) fn hold_events(&self, meta: &ObjectMeta) -> impl Drop {
+        struct Hold<'a, K: Cached>(&'a Cache<K>, Key);
+        impl<K: Cached> Drop for Hold<'_, K> {
+            fn drop(&mut self) {
+                self.0.0.store.lock().release(&self.1);
+            }
+        }
+        self.0.store.lock().hold(Key::of(meta));
+        Hold(self, Key::of(meta))
+    }
+
     pub(crate) fn publish(&self, meta: &ObjectMeta, unfinished: Vec<Outcome>) {
         let (key, mut store) = (Key::of(meta), self.0.store.lock());
         let new = Some((meta.generation.unwrap_or_default(), unfinished));

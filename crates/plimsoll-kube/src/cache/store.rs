@@ -3,7 +3,7 @@
 //! A watch lags. Because replies to our writes are stored too, and nothing older replaces them,
 //! a pass never sees an object as it was before the previous pass changed it.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use kube::api::ObjectMeta;
 use plimsoll_core::Outcome;
@@ -44,6 +44,8 @@ pub(super) struct Store<K> {
     watched_to: u128,
     /// During a list: the keys that it, or a write of ours, has not confirmed yet.
     unconfirmed: HashSet<Key>,
+    /// The objects whose events are held back, each with the newest so far.
+    held: HashMap<Key, Option<Stored<K>>>,
 }
 
 impl<K: Cached> Store<K> {
@@ -56,6 +58,7 @@ impl<K: Cached> Store<K> {
             group_label,
             watched_to: 0,
             unconfirmed: HashSet::new(),
+            held: HashMap::new(),
         }
     }
 
@@ -89,6 +92,7 @@ impl<K: Cached> Store<K> {
 
     pub(super) fn list_begins(&mut self) {
         self.unconfirmed = self.entries.keys().cloned().collect();
+        self.held.values_mut().for_each(|held| *held = None);
         // A restored etcd counts from an earlier version.
         self.watched_to = 0;
     }
@@ -120,12 +124,26 @@ impl<K: Cached> Store<K> {
 
     pub(super) fn watched(&mut self, object: Stored<K>) {
         self.watched_to = object.version();
-        self.put(object);
+        match self.held.get_mut(&Key::of(object.meta())) {
+            Some(held) => *held = Some(object),
+            None => self.put(object),
+        }
+    }
+
+    pub(super) fn hold(&mut self, key: Key) {
+        self.held.entry(key).or_default();
+    }
+
+    pub(super) fn release(&mut self, key: &Key) {
+        if let Some(object) = self.held.remove(key).flatten() {
+            self.put(object);
+        }
     }
 
     pub(super) fn watched_deletion(&mut self, object: &Stored<K>) {
         self.watched_to = object.version();
         let key = Key::of(object.meta());
+        self.held.entry(key.clone()).and_modify(|held| *held = None);
         if self.entries.get(&key).is_some_and(|it| it.object.meta().uid == object.meta().uid) {
             self.remove(&key);
         }
@@ -248,6 +266,26 @@ mod tests {
         assert_eq!(store.echoed_by(&event("11")), None);
         store.list_begins();
         assert_eq!(store.echoed_by(&event("10")), None);
+    }
+
+    #[test]
+    fn a_held_event_shows_once_released_unless_the_object_has_gone_since() {
+        let nothing: fn(&mut Store<ConfigMap>) = |_| {};
+        let deletion: fn(&mut Store<ConfigMap>) = |it| it.watched_deletion(&object("one", 3));
+        let empty_list: fn(&mut Store<ConfigMap>) = |store| {
+            store.list_begins();
+            store.list_ends();
+        };
+        for (meanwhile, expected) in [(nothing, Some(2)), (deletion, None), (empty_list, None)] {
+            let (mut store, key) = (Store::new(None), Key::new("", "a"));
+            store.watched(object("one", 1));
+            store.hold(key.clone());
+            store.watched(object("one", 2));
+            assert_eq!(version(&mut store), Some(1));
+            meanwhile(&mut store);
+            store.release(&key);
+            assert_eq!(version(&mut store), expected);
+        }
     }
 
     #[test]

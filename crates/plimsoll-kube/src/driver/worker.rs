@@ -250,6 +250,7 @@ impl<R: Reconciler> Worker<R> {
         let backoff = std::mem::take(&mut self.write_backoff);
         if let Some(patch) = patch {
             let cache = &self.shared.cache;
+            let _held = cache.hold_events(meta);
             match cache.patch_version(meta, Some("status"), json!({ "status": patch })).await {
                 Ok(written) => {
                     self.handled.clone_from(&written.meta().resource_version);

@@ -43,6 +43,7 @@ struct Upstream {
     http: reqwest::Client,
     url: String,
     delay: Mutex<Duration>,
+    reply_delay: Mutex<Duration>,
     fault: Mutex<Option<Fault>>,
     stopped: CancellationToken,
 }
@@ -59,6 +60,7 @@ impl WatchProxy {
             http,
             url: access.url(),
             delay: Mutex::default(),
+            reply_delay: Mutex::default(),
             fault: Mutex::default(),
             stopped: stopped.clone(),
         });
@@ -82,6 +84,11 @@ impl WatchProxy {
     /// their order, and their delays do not add up.
     pub fn set_delay(&self, delay: Duration) {
         *self.upstream.delay.lock() = delay.min(Duration::from_secs(86_400));
+    }
+
+    /// Delays every other reply instead, so that a write's event overtakes it.
+    pub fn set_reply_delay(&self, delay: Duration) {
+        *self.upstream.reply_delay.lock() = delay;
     }
 
     /// From now on, answers 500 to each request whose method and path are `chosen`, without
@@ -134,6 +141,8 @@ async fn exchange(upstream: Arc<Upstream>, request: Request) -> Result<Response>
     let body = if is_watch && status.is_success() {
         delayed(upstream, reply)
     } else {
+        let delay = *upstream.reply_delay.lock();
+        tokio::time::sleep(delay).await;
         Body::new(reqwest::Body::from(reply))
     };
     Ok((status, headers, body).into_response())

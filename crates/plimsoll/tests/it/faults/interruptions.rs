@@ -193,6 +193,22 @@ async fn rt_1_a_cache_that_lags_brings_no_second_server_and_no_older_status() {
     }
 }
 
+#[tokio::test]
+async fn a_reply_that_lags_its_event_brings_no_status_that_contradicts_itself() {
+    let world = World::builder().watch_proxy().start().await;
+    world.delay_replies(secs(1) / 2);
+    let demo = Demo::ready(&world, json!({})).await;
+    for version in demo.machine.history().await {
+        let said = version.message("InstanceReady");
+        match version.at("status.instanceState").as_str() {
+            Some("ACTIVE") => assert_eq!(said, "", "{version:?}"),
+            Some(state) => assert!(said.ends_with(state), "{version:?}"),
+            None => {}
+        }
+    }
+    assert_eq!(demo.machine.get().await.reason("InstanceReady"), "Ready");
+}
+
 /// Hits the first create of each kind that only some clusters have.
 async fn build_extras_under(world: &World, effect: Effect) -> (Demo, Vec<Injected>) {
     let creates = [

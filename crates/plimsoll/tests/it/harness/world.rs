@@ -64,7 +64,7 @@ impl<P: Provider> Builder<P> {
         Self { namespaces: 2, ..self }
     }
 
-    /// Lets [`World::delay_watches`] work.
+    /// Lets [`World::delay_watches`] and [`World::delay_replies`] work.
     pub(crate) fn watch_proxy(self) -> Self {
         Self { watch_proxy: true, ..self }
     }
@@ -216,6 +216,11 @@ impl<P: Provider> World<P> {
     /// Makes the operator's caches fall this far behind.
     pub(crate) fn delay_watches(&self, delay: Duration) {
         self.proxy.as_ref().expect("this world has no watch proxy").set_delay(delay);
+    }
+
+    /// Makes the operator's caches hear of its writes this long before it does.
+    pub(crate) fn delay_replies(&self, delay: Duration) {
+        self.proxy.as_ref().expect("this world has no watch proxy").set_reply_delay(delay);
     }
 
     async fn judge(&self) {
