@@ -63,7 +63,9 @@ impl Server {
         };
         let listener = listen(address).await.map_err(failed)?;
         info!(address = %listener.local_addr().map_err(failed)?, "serving {what}");
-        Ok(Self { listener, routes: routes.layer(middleware::from_fn(with_deadline)), tls })
+        // Until it is given a state, a router builds its handlers anew for each request.
+        let routes = routes.layer(middleware::from_fn(with_deadline)).with_state(());
+        Ok(Self { listener, routes, tls })
     }
 
     /// Serves until `stop`, then answers the requests in hand.
