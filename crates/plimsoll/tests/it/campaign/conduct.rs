@@ -71,6 +71,10 @@ impl Entry {
                 }
             }
         }
+        for phase in Phase::ALL {
+            let is_idle = writes.iter().all(|write| write.phase != phase);
+            assert!(!is_idle, "{} makes no write in its {phase} phase", self.name);
+        }
         writes.sort_by_key(|write| write.phase);
         baseline.map(|baseline| (baseline, writes))
     }

@@ -108,6 +108,10 @@ impl Report {
         assert!(failures.is_empty(), "{} runs failed:\n{}", failures.len(), failures.join("\n"));
         assert!(cases > 0, "no case was selected");
         assert!(missed * MISSES_TOLERATED <= cases, "{missed} of {cases} faults never fired");
+        for fault in Fault::ALL {
+            let [passed, _, missed] = count(&|_, of| of == fault);
+            assert!(passed > 0 || missed == 0, "{fault} never fired at all");
+        }
     }
 }
 

@@ -34,6 +34,10 @@ const PLANT: &str = "PLIMSOLL_PLANT";
 pub(super) trait Scenario {
     type Stage: Stage;
 
+    /// Kinds of thing, each with a text that one of them has once the change is made. Without
+    /// these, a product that ignored the change would agree with its own baseline.
+    const CHANGED: &[(&str, &str)];
+
     /// Sets the stage, with foreign look-alikes on it.
     async fn set(saboteur: &Arc<Saboteur>) -> Self::Stage;
 
@@ -73,7 +77,7 @@ pub(super) fn run<S: Scenario>(cases: &[Case], baseline: Option<&Baseline>) -> R
     let ((saboteur, kills), mut log) = (Saboteur::new(cases), String::new());
     let perform = async {
         let stage = S::set(&saboteur).await;
-        let run = Run { stage: &stage, saboteur: &saboteur, baseline };
+        let run = Run { stage: &stage, saboteur: &saboteur, baseline, changed: S::CHANGED };
         let verdict = AssertUnwindSafe(run.supervised::<S>(kills)).catch_unwind().await;
         stage.operator().kill();
         log = stage.operator().log();
@@ -93,6 +97,7 @@ struct Run<'a, T> {
     stage: &'a T,
     saboteur: &'a Saboteur,
     baseline: Option<&'a Baseline>,
+    changed: &'a [(&'a str, &'a str)],
 }
 
 impl<T: Stage> Run<'_, T> {
@@ -220,7 +225,12 @@ impl<T: Stage> Run<'_, T> {
         if let Some(baseline) = self.baseline {
             state.against(&baseline.states[phase as usize])?;
         }
-        // This holds for the baseline too, which nothing else is compared with.
+        // The rest holds for the baseline too, which nothing else is compared with.
+        for (kind, text) in self.changed.iter().filter(|_| phase == Phase::Change) {
+            if !things.iter().any(|it| it.kind == *kind && it.body.to_string().contains(text)) {
+                return Err(format!("another state: no {kind} has {text}"));
+            }
+        }
         let is_left = |it: &&Thing| {
             let is_held = it.body["metadata"]["finalizers"].is_array();
             (it.is_in_cloud || is_held) && foreign.iter().all(|theirs| theirs.id != it.id)

@@ -18,6 +18,9 @@ pub(super) struct Cluster;
 impl Scenario for Cluster {
     type Stage = Site<Cloud>;
 
+    const CHANGED: &[(&str, &str)] =
+        &[("resource", "CustomScript"), ("resource", "\"new\":\"1\""), ("resource", ":9345")];
+
     async fn set(saboteur: &Arc<Saboteur>) -> Site<Cloud> {
         let site = Site::new(Cloud::builder(), &[], saboteur).await;
         plant_look_alikes(&site, "demo-2", "demo").await;
@@ -53,6 +56,8 @@ pub(super) struct InTheirGroup;
 impl Scenario for InTheirGroup {
     type Stage = Site<Cloud>;
 
+    const CHANGED: &[(&str, &str)] = &[("resource", "\"team\":\"a\"")];
+
     async fn set(saboteur: &Arc<Saboteur>) -> Site<Cloud> {
         let site = Site::new(Cloud::builder(), &[], saboteur).await;
         plant_look_alikes(&site, "demo", "demo-2").await;
@@ -76,6 +81,8 @@ pub(super) struct Pool;
 
 impl Scenario for Pool {
     type Stage = Site<Cloud>;
+
+    const CHANGED: &[(&str, &str)] = &[("resource", "\"diskSizeGB\":256")];
 
     async fn set(saboteur: &Arc<Saboteur>) -> Site<Cloud> {
         let site = Site::new(Cloud::builder(), &POOL_KINDS, saboteur).await;

@@ -20,6 +20,8 @@ pub(super) struct Operands;
 impl Scenario for Operands {
     type Stage = Cluster;
 
+    const CHANGED: &[(&str, &str)] = &[("ConfigMap", "Zone")];
+
     async fn set(saboteur: &Arc<Saboteur>) -> Cluster {
         static ROOTS: LazyLock<String> = LazyLock::new(new_ca);
         let cluster = Cluster::openshift(LONG).await;

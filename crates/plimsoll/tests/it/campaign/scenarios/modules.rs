@@ -27,6 +27,8 @@ pub(super) struct Module;
 impl Scenario for Module {
     type Stage = World;
 
+    const CHANGED: &[(&str, &str)] = &[("ConfigMap", "only-in-2"), ("Deployment", "widgets:2")];
+
     async fn set(saboteur: &Arc<Saboteur>) -> World {
         keep_the_shared_crds().await;
         let world = World::builder().build().await;
@@ -63,6 +65,8 @@ pub(super) struct Alone(World);
 
 impl Scenario for Alone {
     type Stage = Self;
+
+    const CHANGED: &[(&str, &str)] = &[(CRD, "moduletemplates.operator")];
 
     async fn set(saboteur: &Arc<Saboteur>) -> Self {
         let world = World::builder().own_runtime().build().await;

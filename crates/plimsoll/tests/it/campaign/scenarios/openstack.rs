@@ -20,6 +20,8 @@ pub(super) struct Cluster;
 impl Scenario for Cluster {
     type Stage = Site<Cloud>;
 
+    const CHANGED: &[(&str, &str)] = &[("server", "demo-bastion"), ("subnet", "192.0.2.53")];
+
     async fn set(saboteur: &Arc<Saboteur>) -> Site<Cloud> {
         let site = Site::new(Cloud::builder(), &[], saboteur).await;
         plant_look_alikes(&site).await;
@@ -52,6 +54,8 @@ pub(super) struct Pool;
 
 impl Scenario for Pool {
     type Stage = Site<Cloud>;
+
+    const CHANGED: &[(&str, &str)] = &[("port", "10.6.0.201"), ("IPAddress", "\"other\"")];
 
     async fn set(saboteur: &Arc<Saboteur>) -> Site<Cloud> {
         let builder = Cloud::builder().flag("--feature-gates=AutoScaleFromZero=true");
