@@ -6,7 +6,7 @@ use std::process::Command;
 
 use axum::Router;
 use axum::body::{Body, Bytes};
-use axum::http::{StatusCode, Uri};
+use axum::http::{HeaderMap, StatusCode, Uri};
 use axum::response::{IntoResponse, Response};
 use futures::future::join_all;
 use futures::{Stream, StreamExt};
@@ -14,6 +14,8 @@ use plimsoll_lab::{CertificateAuthority, ScratchDir, Stub, free_port, registry};
 use serde_json::json;
 
 use super::{COMPONENT, clouds_yaml, leading_to, manifest, until_said};
+use crate::azure::harness as azure;
+use crate::cloud_controller::harness::{Cluster, LONG};
 use crate::harness::{Kind, Operator, World};
 use crate::modules::harness as modules;
 use crate::program::fails;
@@ -72,6 +74,48 @@ async fn from_a_clouds_yaml_or_a_cloud() {
         until_said(&cluster, refusal).await;
     }
     assert_grew_less_than(100, &world.operator, start);
+}
+
+#[tokio::test]
+async fn from_azure() {
+    let world = azure::World::builder().without_operator().await;
+    let flood = Stub::start_tls(Router::new().fallback(endless_azure)).unwrap();
+    let roots = world.cloud.files().join("roots.pem");
+    std::fs::write(&roots, [world.simulator().ca_pem(), flood.ca_pem().unwrap()].concat()).unwrap();
+    world.operator.set_flag("--azure-resource-manager-endpoint", flood.url());
+    world.operator.set_flag("--ca-certs", roots.display());
+    world.operator.start().await;
+    let start = world.operator.peak_mib();
+    let cluster = world.cluster("demo", json!({})).await;
+    for refusal in ["limit of 32 MiB", "ends within 1000 pages"] {
+        until_said(&cluster, refusal).await;
+    }
+    assert_grew_less_than(100, &world.operator, start);
+}
+
+/// The list of VM sizes has no last page, and no other reply has an end.
+async fn endless_azure(headers: HeaderMap, uri: Uri) -> Response {
+    if !uri.path().ends_with("/skus") {
+        return Body::from_stream(blanks()).into_response();
+    }
+    let next = format!("https://{}{uri}", headers["host"].to_str().unwrap());
+    axum::Json(json!({"value": [], "nextLink": next})).into_response()
+}
+
+#[tokio::test]
+async fn from_a_cloud_config() {
+    let cluster = Cluster::openshift(LONG).await;
+    cluster.declare("VSphere").await;
+    cluster.operator.start().await;
+    cluster.settled().await;
+    let start = cluster.operator.peak_mib();
+    for (config, refusal) in
+        [(alias_bomb(), "too deeply nested or repetitive"), ("#".repeat(1_000_000), "256 KiB")]
+    {
+        cluster.set_cloud_config(&config).await;
+        cluster.until(refusal, |it| it.message("Degraded").contains(refusal)).await;
+    }
+    assert_grew_less_than(100, &cluster.operator, start);
 }
 
 #[tokio::test]
