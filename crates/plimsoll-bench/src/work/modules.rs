@@ -51,13 +51,12 @@ pub(super) async fn run(options: &Options, percent: usize, report: &mut Report) 
     for _ in 0..(usize::from(options.runtimes) * percent).div_ceil(100) {
         runtimes.0.push(ControlPlane::start().await?);
     }
-    let per_runtime = (MANIFESTS * percent / 100).div_ceil(runtimes.0.len());
-    let modules = Vec::from_iter((0..per_runtime).map(module_name));
+    let size = MANIFESTS * percent / 100;
+    let modules = Vec::from_iter((0..size.div_ceil(runtimes.0.len())).map(module_name));
     let (user, registry) = (&stage.user, Registry::start(Auth::Anonymous).await?);
     let is_ready = |object: &Value| object["status"]["state"] == "Ready";
     let kymas = user.census(GROUP, "Kyma", is_ready).await?;
     let manifests = user.census(GROUP, "Manifest", is_ready).await?;
-    let size = per_runtime * runtimes.0.len();
 
     let prepare = several(&modules, async |module| {
         let (component, yaml) = (format!("example.com/{module}"), include_str!("module.yaml"));
@@ -79,7 +78,9 @@ pub(super) async fn run(options: &Options, percent: usize, report: &mut Report) 
         let mut access = secret(NAMESPACE, &name, json!({ "config": kubeconfig }));
         access["metadata"]["labels"] = json!({ format!("{GROUP}/kyma-name"): name });
         user.create(access).await?;
-        let wanted = Vec::from_iter(modules.iter().map(|module| json!({ "name": module })));
+        let share = (number..size).step_by(runtimes.0.len()).count();
+        let wanted =
+            Vec::from_iter(modules.iter().take(share).map(|module| json!({ "name": module })));
         objects.push(kyma_object("Kyma", &name, json!({"channel": "regular", "modules": wanted})));
     }
     let build = async {
