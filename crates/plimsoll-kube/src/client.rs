@@ -252,7 +252,11 @@ async fn send(
     let body = match head.status.is_success() {
         true if watch => bounded::events(body, MAX_EVENT_MIB),
         true => bounded::reply(body, limit_mib).await?.into(),
-        false => bounded::reply(body, MAX_REFUSAL_MIB).await?.into(),
+        false => match bounded::reply(body, MAX_REFUSAL_MIB).await? {
+            // A gateway may refuse without a word, and a message needs a cause.
+            said if said.trim_ascii().is_empty() => format!("HTTP {}", head.status).into(),
+            said => said.into(),
+        },
     };
     Ok(Response::from_parts(head, body))
 }
@@ -298,6 +302,15 @@ mod tests {
         }
         assert!(watch(|| megabytes("\n")).await.is_ok());
         assert!(watch(|| megabytes("")).await.unwrap_err().contains("event larger than"));
+    }
+
+    #[tokio::test]
+    async fn a_refusal_without_a_word_is_told_by_its_code() {
+        let gateway =
+            |_| async { Response::builder().status(502).body(Body::from(b"\n".to_vec())) };
+        let client = with_deadlines(Client::new(tower::service_fn(gateway), "default"), 1);
+        let error = client.list_core_api_versions().await.unwrap_err();
+        assert_eq!(cause(&error), "HTTP 502 Bad Gateway");
     }
 
     #[tokio::test]
