@@ -2,6 +2,8 @@ use std::fs;
 use std::sync::Arc;
 
 use kube::api::DynamicObject;
+use plimsoll_core::Truth;
+use plimsoll_core::condition::RETRYING;
 use plimsoll_lab::registry::Component;
 use serde_json::{Value, json};
 use tokio::sync::OnceCell;
@@ -94,7 +96,9 @@ impl Stage for Alone {
 
     async fn is_settled(&self, phase: Phase) -> bool {
         match self.0.object(KYMA_API, "Kyma", KYMA).find().await {
-            Some(kyma) => phase != Phase::Delete && kyma.at("status.state") == "Ready",
+            Some(_) if phase == Phase::Delete => false,
+            // The watch on the deleted kind breaks, and is reported until it has been begun again.
+            Some(kyma) => kyma.at("status.state") == "Ready" && kyma.is(RETRYING, Truth::False),
             None => phase == Phase::Delete,
         }
     }
