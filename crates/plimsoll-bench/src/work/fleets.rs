@@ -58,6 +58,8 @@ impl Fleet<'_> {
 
         let lap = Lap::begin(stage, meter, None)?;
         let mut manager = stage.start(&flags).await?;
+        // On a busy machine, filling the caches can take most of that time.
+        manager.during(lap.first_call()).await?;
         watch(&mut manager, AFTER_RESTART).await?;
         report.record(restarted, stage.contender, lap.end(&manager, None)?);
         Ok(())
