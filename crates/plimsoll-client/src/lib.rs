@@ -3,6 +3,7 @@
 //! Every failure from here has [`Impact::Unseen`]: a call that went wrong says nothing about what
 //! is in the cloud.
 
+mod earliest;
 mod exchange;
 mod fingerprint;
 mod holds;
@@ -17,6 +18,7 @@ use std::time::Duration;
 
 use plimsoll_core::{Failure, Impact};
 
+pub use earliest::Earliest;
 pub use exchange::{Advice, Clients, Reply, body_within, distrust, in_time, is_local, request};
 pub use fingerprint::Fingerprint;
 pub use holds::Holds;

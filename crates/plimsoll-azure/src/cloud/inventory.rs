@@ -19,6 +19,8 @@ const REMEMBERED: Duration = Duration::from_mins(30);
 /// An operation that is this late for its poll has been abandoned, and holds up nothing.
 const ABANDONED: Duration = Duration::from_secs(30);
 
+/// Held by one pass at a time. It has the time at which the last write in such a turn ended.
+pub(crate) type Turn = OwnedMutexGuard<Option<Instant>>;
 type Shelves<T> = Mutex<Recent<String, Arc<Shelf<T, T>>>>;
 
 #[derive(Default)]
@@ -81,7 +83,7 @@ impl Inventory {
 pub(super) struct Work {
     pub running: Mutex<HashMap<Id, Running>>,
     late: Mutex<HashMap<Id, Late>>,
-    turns: Mutex<Recent<String, Arc<tokio::sync::Mutex<()>>>>,
+    turns: Mutex<Recent<String, Arc<tokio::sync::Mutex<Option<Instant>>>>>,
 }
 
 /// A create that got no answer.
@@ -103,7 +105,7 @@ pub(super) struct Running {
 }
 
 impl Work {
-    pub(super) async fn turn(&self, name: &str) -> OwnedMutexGuard<()> {
+    pub(super) async fn turn(&self, name: &str) -> Turn {
         let lock = self.turns.lock().get_or(name.into(), Arc::default);
         lock.lock_owned().await
     }

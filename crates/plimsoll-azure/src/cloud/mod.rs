@@ -24,7 +24,7 @@ mod tests;
 pub(crate) use self::compare::{covers, merge_children, pruned};
 pub(crate) use self::found::Found;
 pub(crate) use self::instances::Instance;
-pub(crate) use self::inventory::Inventories;
+pub(crate) use self::inventory::{Inventories, Turn};
 pub(crate) use self::node::Node;
 pub(crate) use self::power::Health;
 pub(crate) use self::reader::{Occasion, Reader};

@@ -171,7 +171,7 @@ impl Reader {
         let usual = (running.started.elapsed() / 8).clamp(QUICKEST_POLL, SLOWEST_POLL);
         let due = Instant::now() + pause.unwrap_or(usual);
         self.ledger.lock().insert(id, &running.operation);
-        self.look_again_at(due);
+        self.next_look.offer(due);
         self.work.note(id, Running { due, ..running });
     }
 
@@ -189,7 +189,7 @@ impl Reader {
         let operation = running.operation.clone();
         self.ledger.lock().insert(id, &operation);
         if Instant::now() < running.due {
-            self.look_again_at(running.due);
+            self.next_look.offer(running.due);
             return Ok(Some(operation));
         }
         match self.session.poll(&operation).await {

@@ -1,21 +1,20 @@
 //! The read-only view of Azure that one pass has.
 
-use std::collections::HashSet;
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use plimsoll_client::{Freshness, Index, Items, Shelf};
+use plimsoll_client::{Earliest, Freshness, Index, Items, Shelf};
 use plimsoll_core::Failure;
 use plimsoll_kube::Events;
 use plimsoll_kube::late_creates::LateCreates;
 use plimsoll_kube::rehearsal::Recorder;
 use serde_json::Value;
-use tokio::sync::OwnedMutexGuard;
 use tokio::time::Instant;
 
 use super::Found;
-use super::inventory::{Inventories, Inventory, Work};
+use super::inventory::{Inventories, Inventory, Turn, Work};
 use super::operations::Ledger;
 use crate::api::OperationState;
 use crate::client::kind::{self, Reading};
@@ -44,11 +43,11 @@ pub(crate) struct Reader {
     pub(super) work: Arc<Work>,
     pub(super) occasion: Occasion,
     pub(super) ledger: Mutex<Ledger>,
-    /// What Azure itself has said, during this pass, does not exist.
-    pub(super) absent: Mutex<HashSet<Id>>,
+    /// What Azure itself has said, during this pass, does not exist, and when it was asked.
+    pub(super) absent: Mutex<HashMap<Id, Instant>>,
     /// What the object says of creates that got no answer.
     pub recorded_late: LateCreates,
-    stale_at: Mutex<Option<Instant>>,
+    pub(super) next_look: Earliest,
 }
 
 impl Reader {
@@ -65,7 +64,7 @@ impl Reader {
             ledger: Mutex::new(Ledger::of(operations)),
             absent: Mutex::default(),
             recorded_late: LateCreates::default(),
-            stale_at: Mutex::default(),
+            next_look: Earliest::default(),
             session,
             occasion,
         }
@@ -96,7 +95,7 @@ impl Reader {
 
     /// Asks Azure now, for when a decision must not rest on a shared read.
     pub(crate) async fn refresh(&self, id: &Id) -> Result<Option<Found>, Failure> {
-        let holder = holder(id);
+        let (holder, asked) = (holder(id), Instant::now());
         let fetched = self.fetch(holder).await;
         match &fetched {
             Ok(found) => self.show(holder, found.clone()),
@@ -104,25 +103,20 @@ impl Reader {
         }
         let found = within(fetched?, id);
         if found.is_none() {
-            self.absent.lock().insert(id.clone());
+            self.absent.lock().insert(id.clone(), asked);
         }
         Ok(found)
     }
 
     /// Keeps other passes from something that several objects compete for, until dropped.
-    pub(crate) async fn reserve(&self, name: &str) -> OwnedMutexGuard<()> {
+    pub(crate) async fn reserve(&self, name: &str) -> Turn {
         self.work.turn(name).await
     }
 
     /// How long until the first of this pass's reads is stale, or an operation is due for a poll.
     /// Everything that shares a read wakes at that moment, and so shares the next one too.
     pub(crate) fn fresh_for(&self) -> Option<Duration> {
-        self.stale_at.lock().map(|at| at.saturating_duration_since(Instant::now()))
-    }
-
-    pub(super) fn look_again_at(&self, time: Instant) {
-        let mut earliest = self.stale_at.lock();
-        *earliest = Some(earliest.map_or(time, |other| other.min(time)));
+        self.next_look.left()
     }
 
     pub(super) fn freshness(&self, kind: &Kind) -> Freshness {
@@ -166,7 +160,7 @@ impl Reader {
         load: impl Future<Output = Result<Vec<T>, Failure>>,
     ) -> Result<Vec<Arc<T>>, Failure> {
         let (items, stale_at) = shelf.select(fresh, select, Box::pin(load)).await?;
-        self.look_again_at(stale_at);
+        self.next_look.offer(stale_at);
         Ok(items)
     }
 
@@ -221,11 +215,12 @@ impl Reader {
     }
 
     async fn fetch(&self, id: &Id) -> Result<Option<Found>, Failure> {
+        let asked = Instant::now();
         let body = self.session.get(id, &[]).await;
         let body =
             body.map_err(|failure| failure.context(format!("cannot read {}", id.label())))?;
         if body.is_none() {
-            self.absent.lock().insert(id.clone());
+            self.absent.lock().insert(id.clone(), asked);
         }
         Ok(body.map(|body| Found::new(id.clone(), body)))
     }

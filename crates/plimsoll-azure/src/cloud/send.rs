@@ -25,20 +25,23 @@ impl graph::Cloud for Arm {
     async fn send(&self, request: &Request) -> Result<(), Failure> {
         let (reader, id) = (&self.reader, &request.id);
         self.keep_pause(request)?;
-        let _turn = reader.work.turn(id.root().key()).await;
+        let mut last_write = reader.work.turn(id.root().key()).await;
         let takes_children_along = request.change == Change::Delete && id.root() == id;
         if reader.work.is_locked(id) && !takes_children_along {
             reader.ledger.lock().queued.insert(id.clone());
-            reader.look_again_at(Instant::now() + QUICKEST_POLL);
+            reader.next_look.offer(Instant::now() + QUICKEST_POLL);
             return Ok(());
         }
-        // Not every type obeys If-None-Match, and a create must never overwrite.
-        let just_seen_absent = reader.absent.lock().contains(id);
+        // Not every type obeys If-None-Match, and a create must never overwrite. Another pass
+        // may have made it while this one waited for its turn.
+        let just_seen_absent = reader.absent.lock().get(id).copied() > *last_write;
         if request.creates() && !just_seen_absent && reader.refresh(id).await?.is_some() {
             return Ok(());
         }
         reader.absent.lock().remove(id);
-        match self.write(request).await {
+        let written = self.write(request).await;
+        *last_write = Some(Instant::now());
+        match written {
             Ok(Written::Accepted { answer, operation }) => {
                 if let Some(events) = &reader.occasion.events {
                     events.normal(

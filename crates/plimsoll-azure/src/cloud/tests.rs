@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use plimsoll_core::graph::Cloud as _;
 use plimsoll_core::{Intent, Outcome, Part, Pass};
 use plimsoll_lab::azure::{Effect, Fault, LOCATION, Options};
 use serde_json::{Value, json};
@@ -29,24 +30,22 @@ impl Object {
         Self { lab, session, inventories, changed_at: Instant::now(), operations: Vec::new() }
     }
 
-    async fn pass(&mut self, nodes: Vec<Node<'_>>) -> Pass {
-        let sync_period = Duration::from_mins(10);
+    /// Azure, for a new pass.
+    fn cloud(&self) -> Arm {
         let occasion = Occasion {
             uid: "uid".into(),
             events: None,
             recorder: None,
             deleting: false,
             changed_at: self.changed_at,
-            sync_period,
+            sync_period: Duration::from_mins(10),
         };
-        let cloud = Arm {
-            reader: Reader::new(
-                self.session.clone(),
-                &self.inventories,
-                occasion,
-                &self.operations,
-            ),
-        };
+        let session = self.session.clone();
+        Arm { reader: Reader::new(session, &self.inventories, occasion, &self.operations) }
+    }
+
+    async fn pass(&mut self, nodes: Vec<Node<'_>>) -> Pass {
+        let cloud = self.cloud();
         let (mut graph, mut pass) = (Graph::default(), Pass::new(Intent::Apply, 1, false));
         for node in nodes {
             node.add(&mut graph, Part::new("part"), &[]);
@@ -147,6 +146,20 @@ async fn az_5_neither_a_failed_read_nor_an_old_one_justifies_a_create() {
     object.lab.azure.put(&id.to_string(), located(json!({}))).unwrap();
     object.settle(wanted).await;
     assert!(object.writes().is_empty());
+}
+
+#[tokio::test]
+async fn of_two_passes_that_both_found_it_absent_only_one_creates_it() {
+    let (object, id) = (Object::new(), group("a").child(&kind::AVAILABILITY_SET, "shared"));
+    let passes = [object.cloud(), object.cloud()];
+    for cloud in &passes {
+        assert!(cloud.reader.refresh(&id).await.unwrap().is_none());
+    }
+    let create = Request { id, change: request::Change::Create(located(json!({}))) };
+    for cloud in &passes {
+        cloud.send(&create).await.unwrap();
+    }
+    assert_eq!(object.writes().len(), 1);
 }
 
 #[tokio::test]

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use futures::FutureExt;
 use parking_lot::Mutex;
+use plimsoll_client::Earliest;
 use plimsoll_core::Failure;
 use plimsoll_kube::rehearsal::Recorder;
 use serde::de::DeserializeOwned;
@@ -32,7 +33,7 @@ pub(crate) struct Reader {
     pub(super) sync_period: Duration,
     changed_at: Instant,
     begun_after: Option<Instant>,
-    stale_at: Mutex<Option<Instant>>,
+    next_look: Earliest,
 }
 
 impl Reader {
@@ -57,7 +58,7 @@ impl Reader {
             sync_period,
             changed_at,
             begun_after,
-            stale_at: Mutex::default(),
+            next_look: Earliest::default(),
         }
     }
 
@@ -123,12 +124,12 @@ impl Reader {
     /// How long until the first of this pass's reads is stale. Everything that shares a read
     /// wakes at that moment, and so shares the next one too.
     pub(crate) fn fresh_for(&self) -> Option<Duration> {
-        self.stale_at.lock().map(|at| at.saturating_duration_since(Instant::now()))
+        self.next_look.left()
     }
 
     /// Brings another pass when the project's `T`s are next polled.
     pub(crate) fn join_next_poll<T: Item>(&self) {
-        self.look_again_at(self.inventory.shelf::<T>(&Scope::Project).next_poll());
+        self.next_look.offer(self.inventory.shelf::<T>(&Scope::Project).next_poll());
     }
 
     pub(crate) async fn all<T: Item>(&self, scope: &Scope) -> Result<Vec<Arc<T>>, Failure> {
@@ -221,13 +222,8 @@ impl Reader {
     ) -> Result<Vec<Arc<T>>, Failure> {
         let load = Box::pin(self.load(scope));
         let (items, stale_at) = self.inventory.shelf(scope).select(fresh, select, load).await?;
-        self.look_again_at(stale_at);
+        self.next_look.offer(stale_at);
         Ok(items)
-    }
-
-    fn look_again_at(&self, time: Instant) {
-        let mut earliest = self.stale_at.lock();
-        *earliest = Some(earliest.map_or(time, |other| other.min(time)));
     }
 
     async fn load<T: Item>(&self, scope: &Scope) -> Result<Vec<T>, Failure> {

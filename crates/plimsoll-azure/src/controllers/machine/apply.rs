@@ -5,7 +5,6 @@ use plimsoll_core::{Failure, Impact, Outcome, Pass};
 use plimsoll_kube::cluster_api::waiting_for_cluster;
 use plimsoll_kube::{Context, Stopped};
 use serde_json::json;
-use tokio::sync::OwnedMutexGuard;
 
 use super::plan::{Plan, availability_set, is_arm, plan_creation};
 use super::record::Record;
@@ -15,7 +14,7 @@ use super::{
 };
 use crate::api::{Address, VmIdentity, non_empty};
 use crate::client::{Id, RECHECK, kind, reason};
-use crate::cloud::{Arm, Found, Graph, Health, Node, Reader};
+use crate::cloud::{Arm, Found, Graph, Health, Node, Reader, Turn};
 use crate::controllers::{SPEC, Shared};
 use crate::resources::machine::network::free_ssh_port;
 use crate::resources::machine::role::principal_of;
@@ -120,10 +119,7 @@ async fn pin_subnet(cx: &mut Context<Machines>, site: &Site<'_>) -> Result<(), S
 
 /// A port for the machine's SSH rule if that is missing, which no other machine can take until the
 /// guard is dropped.
-async fn ssh_port(
-    reader: &Reader,
-    site: &Site<'_>,
-) -> Result<Option<(u16, OwnedMutexGuard<()>)>, Failure> {
+async fn ssh_port(reader: &Reader, site: &Site<'_>) -> Result<Option<(u16, Turn)>, Failure> {
     let Some(rule) = site.ssh_rule_id() else { return Ok(None) };
     if reader.peek(&rule).await?.is_some() {
         return Ok(None);
