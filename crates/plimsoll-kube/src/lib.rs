@@ -30,6 +30,7 @@ mod lean;
 mod mandate;
 mod metrics;
 mod operator;
+mod places;
 mod program;
 mod runtime;
 mod webhook;

@@ -9,14 +9,13 @@ use http::Request;
 use kube::Client;
 use kube::client::Body;
 use tokio::sync::{Mutex, Semaphore};
-use tokio::time::{Instant, sleep_until, timeout};
+use tokio::time::{Instant, sleep_until};
 
 use super::is_watch;
+use crate::places::briefly_in;
 
 /// Each call under way takes a connection, and the apiserver sheds what it cannot queue.
 const CALLS_AT_ONCE: usize = 16;
-/// A slower call gives up its place, so that some that hang do not hold up the rest.
-const PLACE_KEPT: Duration = Duration::from_secs(1);
 
 /// A client that makes `burst` calls at once and then one per `interval`, for each kind apart, as
 /// a Go manager does. Events then never hold up a status.
@@ -77,13 +76,7 @@ fn paced(client: Client, interval: Duration, burst: u32, lane: fn(&str) -> &str)
             }
             let place = lane.places.acquire().await;
             lane.pay(interval, burst).await;
-            let mut call = pin!(client.send(request));
-            let quickly = timeout(PLACE_KEPT, &mut call).await;
-            drop(place);
-            match quickly {
-                Ok(reply) => reply,
-                Err(_) => call.await,
-            }
+            briefly_in(place, pin!(client.send(request))).await
         }
     });
     Client::new(service, namespace)

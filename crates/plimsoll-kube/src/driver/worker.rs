@@ -17,18 +17,17 @@ use plimsoll_core::{
 };
 use serde_json::{Value, json};
 use tokio::sync::{Notify, Semaphore, mpsc};
-use tokio::time::{Instant, sleep_until, timeout};
+use tokio::time::{Instant, sleep_until};
 use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
 use super::metrics::Passes;
 use super::{Context, Gate, OBJECT, Reconciler, status};
 use crate::cache::{Stored, Unwritten, unreadable};
+use crate::places::briefly_in;
 use crate::rehearsal::{Rehearsal, Subject};
 use crate::{Cache, Events, Inputs, Key};
 
-/// How long a pass keeps its place among the concurrent ones.
-const PLACE_KEPT: Duration = Duration::from_secs(1);
 const LONGEST_WRITE_BACKOFF: Duration = Duration::from_mins(1);
 
 pub(super) struct Shared<R: Reconciler> {
@@ -86,13 +85,7 @@ impl<R: Reconciler> Worker<R> {
                 // Boxed, so that a sleeping task holds no room for a pass, nor for its span.
                 let span =
                     tracing::error_span!("object", kind = %R::Object::kind(&()), name = %key);
-                let mut pass = Box::pin(worker.visit(object).instrument(span));
-                let quickly = timeout(PLACE_KEPT, &mut pass).await;
-                drop(place);
-                match quickly {
-                    Ok(delay) => delay,
-                    Err(_) => pass.await,
-                }
+                briefly_in(place, Box::pin(worker.visit(object).instrument(span))).await
             };
             if let Some(rehearsal) = &shared.rehearsal {
                 rehearsal.pass_ends();
