@@ -9,6 +9,8 @@ use rustix::process::{Pid, Signal, kill_process};
 
 use super::wait::{PATIENCE, eventually};
 
+const LOG_TAIL: usize = 150;
+
 /// The program, with none of this machine's kubeconfigs or proxies. `PLIMSOLL_TEST_PROGRAM` names
 /// another build of it, such as a release.
 pub(super) fn plimsoll() -> Command {
@@ -148,6 +150,13 @@ impl Operator {
     pub(crate) fn log(&self) -> String {
         let bytes = fs::read(self.dir.path().join("log")).unwrap_or_default();
         String::from_utf8_lossy(&bytes).into_owned()
+    }
+
+    /// As much of the log as a failed test shows.
+    pub(crate) fn log_tail(&self) -> String {
+        let log = self.log();
+        let lines: Vec<_> = log.lines().collect();
+        lines[lines.len().saturating_sub(LOG_TAIL)..].join("\n")
     }
 
     pub(crate) fn metrics_address(&self) -> String {

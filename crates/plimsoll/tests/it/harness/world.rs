@@ -22,7 +22,6 @@ use super::witness::Witness;
 
 /// The default of `--failure-window`, as the manual states it.
 const USUAL_WINDOW: Duration = secs(120);
-const LOG_TAIL: usize = 150;
 
 #[must_use]
 pub(crate) struct Builder<P: Provider> {
@@ -244,10 +243,7 @@ impl<P: Provider> World<P> {
     }
 
     fn report(&self) {
-        let log = self.operator.log();
-        let lines: Vec<_> = log.lines().collect();
-        let tail = lines[lines.len().saturating_sub(LOG_TAIL)..].join("\n");
-        eprintln!("--- The end of the operator's log\n{tail}");
+        eprintln!("--- The end of the operator's log\n{}", self.operator.log_tail());
         eprintln!("--- The objects\n{}", self.witness.report());
     }
 

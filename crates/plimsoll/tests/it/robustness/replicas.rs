@@ -10,7 +10,7 @@ use serde_json::json;
 use tokio::time::sleep;
 
 use super::Account;
-use crate::harness::{Operator, World, eventually, secs};
+use crate::harness::{Kind, Operator, World, eventually, secs};
 use crate::modules::harness::Line;
 
 const RULES: &str = "/v2.0/security-group-rules";
@@ -49,6 +49,14 @@ impl Replica {
     }
 }
 
+impl Drop for Replica {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            eprintln!("--- The end of {}'s log\n{}", self.account.user, self.operator.log_tail());
+        }
+    }
+}
+
 struct Pair {
     leader: Replica,
     standby: Replica,
@@ -61,7 +69,23 @@ impl Pair {
         let leader = Replica::start(&world, "leader", " leading ").await;
         let standby = Replica::start(&world, "standby", "waiting for the Lease").await;
         world.cluster("demo", json!({})).await.ready().await;
-        Self { leader, standby, world }
+        let pair = Self { leader, standby, world };
+        pair.until_the_leader_has_no_write_under_way().await;
+        pair
+    }
+
+    /// Such a write may arrive late, as `docs/limits.md` says, and a pass that waits for its reply
+    /// repairs nothing.
+    async fn until_the_leader_has_no_write_under_way(&self) {
+        // Events are sent in order, and this is the last.
+        eventually("the event of readiness", async || {
+            let events = Kind::Event.list(&self.world.client, &self.world.name).await;
+            events.iter().any(|it| it["reason"] == "Ready")
+        })
+        .await;
+        let passes = || self.leader.operator.log().matches("pass ended").count();
+        let so_far = passes();
+        eventually("the leader's pass to end", async || passes() > so_far).await;
     }
 
     /// Each write that the cloud has received, by the number of its login: 0 for the first.
