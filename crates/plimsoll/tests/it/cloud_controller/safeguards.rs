@@ -13,14 +13,6 @@ const AWS: &str = "aws-cloud-controller-manager";
 const USERS: &str = "openshift-config";
 const SOURCE: &str = "cloud-provider-config";
 
-async fn running(platform: &str) -> Cluster {
-    let cluster = Cluster::openshift(LONG).await;
-    cluster.declare(platform).await;
-    cluster.operator.start().await;
-    cluster.settled().await;
-    cluster
-}
-
 async fn degraded_by(cluster: &Cluster, cause: &str) -> Version {
     cluster
         .until(cause, |it| it.is("Degraded", True) && it.message("Degraded").contains(cause))
@@ -31,7 +23,7 @@ async fn degraded_by(cluster: &Cluster, cause: &str) -> Version {
 async fn a_workload_is_left_alone_while_what_it_mounts_is_missing() {
     const MANAGER: &str = "openstack-cloud-controller-manager";
     const SECRET: &str = "openstack-cloud-credentials";
-    let cluster = running("OpenStack").await;
+    let cluster = Cluster::running("OpenStack", LONG).await;
     let objects = &cluster.objects;
     let good = objects.get("Deployment", NS, MANAGER).await;
 

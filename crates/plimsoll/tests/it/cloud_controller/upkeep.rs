@@ -9,17 +9,9 @@ use crate::harness::{eventually, secs};
 
 const AWS: &str = "aws-cloud-controller-manager";
 
-async fn running(window: std::time::Duration) -> Cluster {
-    let cluster = Cluster::openshift(window).await;
-    cluster.declare("AWS").await;
-    cluster.operator.start().await;
-    cluster.settled().await;
-    cluster
-}
-
 #[tokio::test]
 async fn edits_and_additions_are_undone_but_labels_and_restarts_stay() {
-    let cluster = running(LONG).await;
+    let cluster = Cluster::running("AWS", LONG).await;
     let objects = &cluster.objects;
     let wanted = objects.get("Deployment", NS, AWS).await;
     let container = json!({"name": NAME, "env": [{"name": "ADDED", "value": "1"}]});
@@ -51,7 +43,7 @@ async fn edits_and_additions_are_undone_but_labels_and_restarts_stay() {
 
 #[tokio::test]
 async fn the_predecessors_fields_go_and_another_selector_means_a_new_object() {
-    let cluster = running(LONG).await;
+    let cluster = Cluster::running("AWS", LONG).await;
     let (objects, api) = (&cluster.objects, cluster.objects.api("Deployment", NS));
     let wanted = objects.get("Deployment", NS, AWS).await;
     for same_selector in [true, false] {
@@ -81,7 +73,7 @@ async fn the_predecessors_fields_go_and_another_selector_means_a_new_object() {
 
 #[tokio::test]
 async fn only_what_bears_our_label_and_is_unwanted_is_pruned() {
-    let cluster = running(LONG).await;
+    let cluster = Cluster::running("AWS", LONG).await;
     let objects = &cluster.objects;
     objects.put("ConfigMap", NS, "theirs", json!({})).await;
     let topology = json!({"status": {"controlPlaneTopology": "SingleReplica"}});
@@ -113,7 +105,7 @@ async fn only_what_bears_our_label_and_is_unwanted_is_pruned() {
 
 #[tokio::test]
 async fn operands_are_repaired_while_the_config_cannot_be_written() {
-    let cluster = running(secs(8)).await;
+    let cluster = Cluster::running("AWS", secs(8)).await;
     cluster.proxy.fail(|method, path| method == "PATCH" && path.ends_with("/cloud-conf"));
     cluster.set_cloud_config("[Global]\nZone=a\n").await;
     let degraded = cluster.until("the window to pass", |it| it.is("Degraded", True)).await;

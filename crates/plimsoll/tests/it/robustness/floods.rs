@@ -104,10 +104,7 @@ async fn endless_azure(headers: HeaderMap, uri: Uri) -> Response {
 
 #[tokio::test]
 async fn from_a_cloud_config() {
-    let cluster = Cluster::openshift(LONG).await;
-    cluster.declare("VSphere").await;
-    cluster.operator.start().await;
-    cluster.settled().await;
+    let cluster = Cluster::running("VSphere", LONG).await;
     let start = cluster.operator.peak_mib();
     for (config, refusal) in
         [(alias_bomb(), "too deeply nested or repetitive"), ("#".repeat(1_000_000), "256 KiB")]

@@ -74,6 +74,15 @@ impl Cluster {
         Self::new(Flavor::LaxOpenShift, window, "").await
     }
 
+    /// OpenShift on `platform`, with an operator that has settled.
+    pub(crate) async fn running(platform: &str, window: Duration) -> Self {
+        let cluster = Self::openshift(window).await;
+        cluster.declare(platform).await;
+        cluster.operator.start().await;
+        cluster.settled().await;
+        cluster
+    }
+
     /// Kubernetes with nothing of OpenShift. `flags` go to both `manifests` and `run`.
     pub(crate) async fn plain(window: Duration, flags: &str) -> Self {
         Self::new(Flavor::Plain, window, flags).await

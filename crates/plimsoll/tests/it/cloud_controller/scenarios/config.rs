@@ -5,7 +5,7 @@ use serde_json::json;
 
 use super::super::harness::{Cluster, LONG, NAME, NS, RELEASES, is_settled, release};
 use super::{
-    AWS, AZURE, CONFIG, TRUST, another_pass, degraded_by, generation, is_healthy, output, running,
+    AWS, AZURE, CONFIG, TRUST, another_pass, degraded_by, generation, is_healthy, output,
     until_cloud_conf_has,
 };
 
@@ -110,7 +110,7 @@ async fn aws_starts_from_a_default_config_and_follows_gates_and_proxy() {
 
 #[tokio::test]
 async fn azure_prefers_the_managed_config_and_both_outputs_are_restored() {
-    let cluster = running("Azure", LONG).await;
+    let cluster = Cluster::running("Azure", LONG).await;
     let objects = &cluster.objects;
     until_cloud_conf_has(&cluster, "west").await;
 
@@ -142,7 +142,7 @@ async fn azure_prefers_the_managed_config_and_both_outputs_are_restored() {
 #[tokio::test]
 async fn cc_4_a_mounted_value_rolls_the_pods_once_and_a_label_does_not() {
     const MANAGER: &str = "openstack-cloud-controller-manager";
-    let cluster = running("OpenStack", LONG).await;
+    let cluster = Cluster::running("OpenStack", LONG).await;
     let objects = &cluster.objects;
     let secret = ("Secret", NS, "openstack-cloud-credentials");
     let source = ("ConfigMap", "openshift-config", "cloud-provider-config");

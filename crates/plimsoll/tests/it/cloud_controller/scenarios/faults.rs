@@ -4,15 +4,13 @@ use kube::api::PostParams;
 use plimsoll_core::Truth::{False, True};
 use serde_json::{Value, json};
 
-use super::super::harness::{LONG, NS, RELEASES, image, release};
-use super::{
-    AWS, TRUST, another_pass, degraded_by, generation, is_healthy, output, running, set_image,
-};
+use super::super::harness::{Cluster, LONG, NS, RELEASES, image, release};
+use super::{AWS, TRUST, another_pass, degraded_by, generation, is_healthy, output, set_image};
 use crate::harness::{eventually, holds_for, secs};
 
 #[tokio::test]
 async fn cc_2_a_bad_config_degrades_at_once_and_the_good_one_stays() {
-    let cluster = running("AWS", LONG).await;
+    let cluster = Cluster::running("AWS", LONG).await;
     let good = output(&cluster, "cloud-conf").await;
 
     // The named key is missing.
@@ -64,7 +62,7 @@ async fn cc_2_a_bad_config_degrades_at_once_and_the_good_one_stays() {
 #[tokio::test]
 async fn bad_images_degrade_at_once_and_a_mended_file_is_noticed() {
     const KEY: &str = "cloudControllerManagerAWS";
-    let cluster = running("AWS", LONG).await;
+    let cluster = Cluster::running("AWS", LONG).await;
 
     set_image(&cluster, KEY, Value::Null);
     let status = degraded_by(&cluster, KEY).await;
@@ -85,7 +83,7 @@ async fn bad_images_degrade_at_once_and_a_mended_file_is_noticed() {
 async fn a_workload_is_not_deleted_for_a_replacement_that_would_be_refused() {
     const POLICY: &str = "no-new-deployments";
     const REFUSAL: &str = "Deployments are frozen";
-    let cluster = running("AWS", LONG).await;
+    let cluster = Cluster::running("AWS", LONG).await;
     let (objects, api) = (&cluster.objects, cluster.objects.api("Deployment", NS));
     cluster.operator.stop().await;
     let mut spec = objects.get("Deployment", NS, AWS).await["spec"].clone();

@@ -11,8 +11,6 @@ mod rollouts;
 mod trust;
 mod windows;
 
-use std::time::Duration;
-
 use plimsoll_core::Truth::{False, True};
 use serde_json::{Value, json};
 
@@ -24,14 +22,6 @@ const AZURE: &str = "azure-cloud-controller-manager";
 const NODE_MANAGER: &str = "azure-cloud-node-manager";
 const CONFIG: &str = "CloudConfigController";
 const TRUST: &str = "TrustedCABundleControllerController";
-
-async fn running(platform: &str, window: Duration) -> Cluster {
-    let cluster = Cluster::openshift(window).await;
-    cluster.declare(platform).await;
-    cluster.operator.start().await;
-    cluster.settled().await;
-    cluster
-}
 
 /// Returns once a pass has both begun and ended since the call.
 async fn another_pass(cluster: &Cluster) {

@@ -4,7 +4,7 @@ use plimsoll_core::Truth::{False, True};
 use serde_json::json;
 
 use super::super::harness::{Cluster, LONG, NS, is_settled};
-use super::{AZURE, NODE_MANAGER, another_pass, degraded_by, generation, running, set_image};
+use super::{AZURE, NODE_MANAGER, another_pass, degraded_by, generation, set_image};
 use crate::harness::{Version, secs};
 
 const BROKEN: &str = "localhost/broken:1";
@@ -22,7 +22,7 @@ async fn until_daemons_are(cluster: &Cluster, ready: u32, scheduled: u32) {
 
 #[tokio::test]
 async fn reboots_new_nodes_and_repairs_raise_nothing_but_any_changed_workload_does() {
-    let cluster = running("Azure", LONG).await;
+    let cluster = Cluster::running("Azure", LONG).await;
     let objects = &cluster.objects;
     until_daemons_are(&cluster, 3, 3).await;
     let before = cluster.history().await.len();
@@ -72,7 +72,7 @@ async fn reboots_new_nodes_and_repairs_raise_nothing_but_any_changed_workload_do
 
 #[tokio::test]
 async fn a_stalled_rollout_degrades_until_it_moves_on() {
-    let cluster = running("Azure", secs(1)).await;
+    let cluster = Cluster::running("Azure", secs(1)).await;
     until_daemons_are(&cluster, 3, 3).await;
 
     // The DaemonSet stops at its first pod, and the old ones serve on.

@@ -4,7 +4,7 @@ use plimsoll_core::Truth::{False, True};
 use serde_json::{Value, json};
 
 use super::super::harness::{Cluster, LONG, NS, new_ca};
-use super::{AWS, CONFIG, another_pass, degraded_by, generation, is_healthy, output, running};
+use super::{AWS, CONFIG, another_pass, degraded_by, generation, is_healthy, output};
 
 const BUNDLE: &str = "ccm-trusted-ca";
 const DEGRADED: &str = "TrustedCABundleControllerControllerDegraded";
@@ -30,7 +30,7 @@ async fn until_bundle_is(cluster: &Cluster, parts: &[&str]) {
 
 #[tokio::test]
 async fn cc_3_a_users_certificates_are_never_dropped_in_silence() {
-    let cluster = running("AWS", LONG).await;
+    let cluster = Cluster::running("AWS", LONG).await;
     let system = std::fs::read_to_string(cluster.file("roots.pem")).unwrap();
     until_bundle_is(&cluster, &[&system]).await;
 

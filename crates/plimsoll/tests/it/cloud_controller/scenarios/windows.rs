@@ -5,7 +5,7 @@ use std::time::Duration;
 use plimsoll_core::Truth::{False, True};
 
 use super::super::harness::{Cluster, LONG};
-use super::{CONFIG, TRUST, degraded_by, is_healthy, running, until_cloud_conf_has};
+use super::{CONFIG, TRUST, degraded_by, is_healthy, until_cloud_conf_has};
 use crate::harness::{Version, eventually, secs};
 
 const WINDOW: Duration = secs(4);
@@ -23,7 +23,7 @@ fn since(status: &Version, kind: &str) -> i64 {
 
 #[tokio::test]
 async fn cc_2_failed_writes_inside_the_window_never_degrade() {
-    let cluster = running("AWS", LONG).await;
+    let cluster = Cluster::running("AWS", LONG).await;
     let before = cluster.history().await.len();
     fail_writes_of(&cluster, "/cloud-conf");
     cluster.set_cloud_config("[Global]\nZone=east\n").await;
@@ -43,7 +43,7 @@ async fn cc_2_failed_writes_inside_the_window_never_degrade() {
 #[tokio::test]
 async fn cc_2_failed_writes_degrade_after_a_window_that_survives_a_restart() {
     const RETRYING: &str = "CloudConfigControllerRetrying";
-    let cluster = running("AWS", WINDOW).await;
+    let cluster = Cluster::running("AWS", WINDOW).await;
     fail_writes_of(&cluster, "/cloud-conf");
     cluster.set_cloud_config("[Global]\nZone=east\n").await;
     let opened = since(&cluster.until("a retry", |it| it.is(RETRYING, True)).await, RETRYING);
@@ -86,7 +86,7 @@ async fn p_18_the_windows_of_a_failing_ca_sync_run_together_and_end_unprompted()
 
 #[tokio::test]
 async fn available_falls_after_a_whole_window_without_a_ready_pod() {
-    let cluster = running("AWS", WINDOW).await;
+    let cluster = Cluster::running("AWS", WINDOW).await;
     let before = cluster.history().await.len();
     cluster.kubelet.set_health(|_| false);
     let status = cluster.until("the window to pass", |it| it.is("Available", False)).await;
