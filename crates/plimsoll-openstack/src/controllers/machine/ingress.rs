@@ -154,6 +154,8 @@ impl Ingress<'_> {
             wanted: &wanted,
             former: &[],
         };
+        // The server may be writing pairs of its own to this port, and each write is the whole list.
+        let _reserved = access.cloud.reader.reserve(port).await;
         let mut graph = Graph::default();
         graph.add(part, Want::Present, &[], pairs);
         graph.run(&access.cloud, &mut cx.pass).await;

@@ -235,8 +235,9 @@ impl Servers {
             Instance { claim: &claim, spec, ingredients, tags },
         );
         let berth = if creating { cloud.reader.berth().await } else { None };
+        let reserved = PortNodes::reserve(&ports, &cloud.reader).await;
         graph.run(cloud, &mut cx.pass).await;
-        drop(berth);
+        drop((berth, reserved));
 
         let is_recent = cx.changed_at.elapsed() < LATEST_ARRIVAL;
         if !creating && !deleting && is_recent {

@@ -1,12 +1,14 @@
 //! A server's ports, each with its address pairs and its trunk.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use plimsoll_core::Pass;
 use plimsoll_core::graph::{Handle, NodeId, Want};
+use tokio::sync::OwnedMutexGuard;
 
 use crate::api::AddressPair;
-use crate::cloud::Port;
+use crate::cloud::{Port, Reader};
 use crate::controllers::parts::INSTANCE;
 use crate::resources::pairs::{self, Pairs};
 use crate::resources::port::{PortClaim, ServerPort};
@@ -20,6 +22,7 @@ pub(super) struct PortNodes<'a> {
     pub usable: [NodeId; 3],
     paired: Handle<Arc<Port>>,
     former_pairs: &'a [AddressPair],
+    keeps_pairs: bool,
 }
 
 impl<'a> PortNodes<'a> {
@@ -35,7 +38,8 @@ impl<'a> PortNodes<'a> {
         let port = graph.add(INSTANCE, Want::Present, parents, resource);
         let (mut paired, mut trunk) = (Handle::default(), Handle::default());
         let wanted = &claim.wiring.spec.options.allowed_address_pairs;
-        if !(deleting || wanted.is_empty() && former_pairs.is_empty()) {
+        let keeps_pairs = !(deleting || wanted.is_empty() && former_pairs.is_empty());
+        if keeps_pairs {
             let (field, parent) =
                 (format!("{}.allowedAddressPairs", claim.wiring.field), port.clone());
             let id = move || Ok(parent.require()?.id.clone());
@@ -50,7 +54,19 @@ impl<'a> PortNodes<'a> {
             let resource = PortTrunk { port: claim, tags, deleting };
             trunk = graph.add(INSTANCE, Want::Present, &parents, resource);
         }
-        Self { claim, usable: [port.id(), paired.id(), trunk.id()], port, paired, former_pairs }
+        let usable = [port.id(), paired.id(), trunk.id()];
+        Self { claim, usable, port, paired, former_pairs, keeps_pairs }
+    }
+
+    /// Keeps the machine from adding the virtual IP to any pairs that we may replace.
+    pub(super) async fn reserve(ports: &[Self], cloud: &Reader) -> Vec<OwnedMutexGuard<()>> {
+        // Once each and in order, so that no status can make passes wait for each other.
+        let ids = ports.iter().filter(|it| it.keeps_pairs).flat_map(|it| &it.claim.claim.recorded);
+        let mut reserved = Vec::new();
+        for id in ids.collect::<BTreeSet<_>>() {
+            reserved.push(cloud.reserve(id).await);
+        }
+        reserved
     }
 
     /// The pairs that are wanted, and those that we have yet to take off `port`.

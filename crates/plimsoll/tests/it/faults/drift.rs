@@ -1,12 +1,14 @@
 //! Resources that change, or go, behind the operator's back.
 
+use std::time::Duration;
+
 use plimsoll_core::Truth::{False, True};
 use plimsoll_core::condition::{DEGRADED, READY};
 use plimsoll_lab::openstack::Service::{Compute, Network};
 use serde_json::{Value, json};
 
 use super::support::*;
-use crate::harness::{Kind, Version, World, eventually, holds_for, secs};
+use crate::harness::{Kind, Role, Version, World, eventually, holds_for, secs};
 
 const API_RULES: &str = "/v2.0/security-group-rules?port_range_min=6443";
 
@@ -136,4 +138,26 @@ async fn os_10_a_rule_that_differs_only_in_its_description_is_kept() {
     let reads = || calls(&world, "GET", "/v2.0/security-groups").len();
     eventually("later passes", async || reads() >= 3).await;
     holds_for(secs(1), "nothing is written", async || world.cloud.writes().is_empty()).await;
+}
+
+#[tokio::test]
+async fn a_machine_and_its_server_both_restore_their_pairs_on_one_port() {
+    // Slow enough that both would read the port before either has written it.
+    let world =
+        World::builder().simulator(|it| it.latency = Duration::from_millis(300)).start().await;
+    let api = json!({"managedVirtualIP": {}, "fixedIP": "10.6.0.10"});
+    world.cluster("demo", json!({"apiServer": api})).await.ready().await;
+    let own = json!({"ports": [{"allowedAddressPairs": [{"ipAddress": "10.99.0.1"}]}]});
+    world.machine("demo", "cp-0", Role::ControlPlane, own).await.ready().await;
+    let server = world.object(Kind::OpenStackServer, "cp-0").get().await;
+    let port = format!("/v2.0/ports/{}", server.text("status.resources.ports.0.id"));
+
+    world.operator.stop().await;
+    world.cloud.update(Network, &port, json!({"port": {"allowed_address_pairs": []}})).await;
+    world.simulator().clear_calls();
+    world.operator.start().await;
+    let writes = || calls(&world, "PUT", &port).iter().filter(|it| it.status.is_some()).count();
+    eventually("both to write", async || writes() >= 2).await;
+    let pairs = world.cloud.show(Network, &port).await["allowed_address_pairs"].clone();
+    assert_eq!((pairs.as_array().unwrap().len(), writes()), (2, 2), "{pairs}");
 }
