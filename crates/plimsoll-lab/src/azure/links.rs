@@ -121,6 +121,10 @@ pub(super) fn resolve(cloud: &Cloud, new: &mut Resource, old: Option<&Resource>)
                 if is_old && link.grip == Grip::Dangles {
                     continue;
                 }
+                // Compute does not answer as Network does: bosh-azure-cpi-release's issue 528.
+                if link.to == AVAILABILITY_SET {
+                    refuse!(404, NotFound, "The availability set {named} cannot be found.");
+                }
                 return Err(not_found(named, id));
             };
             if !is_old {

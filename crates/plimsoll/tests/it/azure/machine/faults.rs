@@ -2,6 +2,8 @@
 
 use std::time::Instant;
 
+use plimsoll_lab::azure::ZONELESS_LOCATION;
+
 use super::*;
 
 const NO_ROOM: Effect =
@@ -39,6 +41,27 @@ async fn p_9_a_refused_or_failed_create_is_tried_again() {
     machine.ready().await;
     assert_eq!(count(&world, "PUT", "/virtualMachines/node"), 3);
     assert!(machine.history().await.iter().all(|it| !it.is(DEGRADED, True)));
+}
+
+#[tokio::test]
+async fn an_availability_set_that_goes_just_before_its_vm_comes_is_a_passing_fault() {
+    let world = World::start().await;
+    world.cluster("demo", json!({"location": ZONELESS_LOCATION})).await.ready().await;
+    let hold = Fault::new("PUT", "*/networkInterfaces/*", Effect::HoldOperation);
+    let held = world.simulator().inject(hold);
+    let machine = worker(&world, "node", json!({})).await;
+    machine.until_is("AvailabilitySetReady", True).await;
+    // As the last of the other machines does when it leaves.
+    let set = resource_id("demo", "Microsoft.Compute/availabilitySets/demo_demo-md-0-as");
+    world.simulator().delete(&set).unwrap();
+    held.clear();
+    let refused = until_says(&machine, READY, "cannot create VM node").await;
+    assert!(refused.is(RETRYING, True) && refused.is(DEGRADED, False));
+
+    // Spares the wait for the next read of the set.
+    world.operator.restart().await;
+    machine.ready().await;
+    assert_eq!(count(&world, "PUT", "/demo_demo-md-0-as"), 2);
 }
 
 #[tokio::test]
