@@ -5,6 +5,7 @@ mod certificates;
 mod clusterctl;
 mod image;
 mod pods;
+mod release;
 mod templates;
 
 use std::{
