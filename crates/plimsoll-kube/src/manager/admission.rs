@@ -107,3 +107,44 @@ fn verdict(uid: &str, refusals: &[String], patch: &Patch) -> Value {
     }
     json!({ "apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response })
 }
+
+#[cfg(test)]
+mod tests {
+    use k8s_openapi::api::coordination::v1::Lease;
+    use plimsoll_lab::fuzz::{Format, Fuzzer};
+
+    use super::*;
+
+    #[test]
+    fn fuzz_admission_reviews() {
+        let validating = Webhook::validating::<Lease>(|review| {
+            Vec::from_iter(review.old.as_ref().map(|_| "spec: is immutable".into()))
+        });
+        let defaulting = Webhook::defaulting::<Lease>(|_, object| object["filled"] = json!(true));
+        let serve = |body: &[u8]| {
+            let mut verdicts = String::new();
+            for webhook in [&validating, &defaulting] {
+                let Json(AdmissionReview { request }) =
+                    Json::from_bytes(body).map_err(|error| error.body_text())?;
+                let uid = request.uid.clone();
+                let (refusals, patch) = judge(webhook, request, Vec::new());
+                assert!(patch.iter().all(|change| change.path().as_str() == "/filled"), "{patch}");
+                let verdict = verdict(&uid, &refusals, &patch);
+                assert_eq!(verdict["response"]["uid"], uid);
+                verdicts += &verdict.to_string();
+            }
+            Ok(verdicts)
+        };
+        let lease = |seconds: u8| {
+            let metadata = json!({"name": "a", "managedFields": [{"manager": "b"}]});
+            json!({"metadata": metadata, "spec": {"leaseDurationSeconds": seconds}, "status": {}})
+        };
+        let seeds = [
+            json!({"uid": "u", "object": lease(1), "dryRun": true}),
+            json!({"uid": "u", "object": lease(2), "oldObject": lease(1)}),
+            json!({"uid": "u", "object": null, "oldObject": lease(1)}),
+        ];
+        let seeds = seeds.map(|request| json!({"request": request}).to_string());
+        Fuzzer::new(Format::Json, seeds).run(2000, serve).unwrap();
+    }
+}

@@ -68,16 +68,20 @@ fn answer(request: ConversionRequest, convert: Convert) -> Value {
 
 #[cfg(test)]
 mod tests {
+    use plimsoll_lab::fuzz::{Format, Fuzzer};
+
     use super::*;
 
     fn converted(objects: Value) -> Value {
         let request =
             json!({ "uid": "u", "desiredAPIVersion": "a.example/v2", "objects": objects });
-        answer(serde_json::from_value(request).unwrap(), |mut object, version| {
-            object.get("spec").ok_or("has no spec")?;
-            object["spec"] = json!(version);
-            Ok(object)
-        })
+        answer(serde_json::from_value(request).unwrap(), name_the_version)
+    }
+
+    fn name_the_version(mut object: Value, version: &str) -> Result<Value, String> {
+        object.get("spec").ok_or("has no spec")?;
+        object["spec"] = json!(version);
+        Ok(object)
     }
 
     #[test]
@@ -100,5 +104,31 @@ mod tests {
             response["result"],
             json!({"status": "Failed", "message": "\"b\": has no spec"})
         );
+    }
+
+    #[test]
+    fn fuzz_conversion_reviews() {
+        let metadata = json!({"name": "a", "managedFields": [{"manager": "b"}]});
+        let objects = ["a.example/v1", "a.example/v2"]
+            .map(|version| json!({"apiVersion": version, "metadata": metadata, "spec": {}}));
+        let request = json!({"uid": "u", "desiredAPIVersion": "a.example/v2", "objects": objects});
+        let serve = |body: &[u8]| {
+            let Json(ConversionReview { request }) =
+                Json::from_bytes(body).map_err(|error| error.body_text())?;
+            let (uid, version) = (request.uid.clone(), request.api_version.clone());
+            let count = request.objects.len();
+            let response = answer(request, name_the_version);
+            assert_eq!(response["uid"], uid);
+            match response["convertedObjects"].as_array() {
+                Some(objects) => {
+                    assert_eq!(objects.len(), count);
+                    assert!(objects.iter().all(|object| object["apiVersion"] == version));
+                }
+                None => assert_eq!(response["result"]["status"], "Failed"),
+            }
+            Ok(response.to_string())
+        };
+        let seed = json!({"request": request}).to_string();
+        Fuzzer::new(Format::Json, [seed]).run(2000, serve).unwrap();
     }
 }

@@ -145,6 +145,7 @@ async fn converse(
 #[cfg(test)]
 mod tests {
     use axum::routing::post;
+    use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
     use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
     use super::*;
@@ -166,5 +167,35 @@ mod tests {
         assert_eq!(reply_to("POST / HTTP/1.1\r\nHost:").await, "");
         let reply = reply_to("POST / HTTP/1.1\r\nContent-Length: 9\r\n\r\nhalf").await;
         assert!(reply.starts_with("HTTP/1.1 408"), "{reply}");
+    }
+
+    #[tokio::test]
+    async fn a_connection_past_the_limit_waits_until_another_ends() {
+        // Both ends together take more than the 1,024 files that a shell usually allows.
+        let files = getrlimit(Resource::Nofile);
+        setrlimit(
+            Resource::Nofile,
+            Rlimit { current: files.current.map(|it| it.max(2048)), ..files },
+        )
+        .unwrap();
+        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await.unwrap();
+        let address = listener.local_addr().unwrap();
+        let server = Server { listener, routes: Router::new(), tls: None };
+        tokio::spawn(server.serve(CancellationToken::new()));
+        let ask = async || {
+            let mut stream = TcpStream::connect(address).await.unwrap();
+            stream.write_all(b"GET / HTTP/1.1\r\n\r\n").await.unwrap();
+            stream
+        };
+        let mut open = Vec::new();
+        for _ in 0..MAX_CONNECTIONS {
+            let mut stream = ask().await;
+            assert_eq!(stream.read_u8().await.unwrap(), b'H');
+            open.push(stream);
+        }
+        let mut further = ask().await;
+        assert!(timeout(Duration::from_millis(200), further.read_u8()).await.is_err());
+        open.pop();
+        assert_eq!(further.read_u8().await.unwrap(), b'H');
     }
 }

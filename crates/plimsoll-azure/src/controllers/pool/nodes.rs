@@ -190,3 +190,29 @@ fn classify(error: kube::Error) -> Failure {
         _ => unreachable(&cause(&error)),
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::sync::atomic::{AtomicU32, Ordering};
+
+    use axum::{Json, Router};
+    use plimsoll_lab::Stub;
+    use serde_json::json;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn a_list_of_nodes_without_end_is_given_up_at_the_limit() {
+        static PAGES: AtomicU32 = AtomicU32::new(0);
+        let page = async || {
+            PAGES.fetch_add(1, Ordering::Relaxed);
+            Json(json!({"metadata": {"continue": "more"}, "items": [{}]}))
+        };
+        let apiserver = Stub::start(Router::new().fallback(page)).unwrap();
+        let config = kube::Config::new(apiserver.url().parse().unwrap());
+        let client = client_for(config, Duration::from_millis(1), 10).unwrap();
+        let failure = list(&client).await.err().unwrap();
+        assert!(failure.why().message().ends_with("it has more than 10,000"), "{failure:?}");
+        assert_eq!(PAGES.load(Ordering::Relaxed) * PAGE, 10_000);
+    }
+}
