@@ -124,11 +124,12 @@ impl Options {
         self.workloads.contains(&workload) || (self.workloads.is_empty() && self.read.is_none())
     }
 
+    pub(crate) fn chose_nothing(&self) -> bool {
+        self.workloads.is_empty() && self.read.is_some()
+    }
+
     /// Fails now, and not after half an hour, if a file is missing.
     pub(crate) fn check_files(&self) -> Result<()> {
-        if self.workloads.is_empty() && self.read.is_some() {
-            return Ok(());
-        }
         let programs = [&self.capo, &self.core, &self.openstack_lab].into_iter().flatten();
         let files = programs.chain(&self.capo_manifests).chain(&self.core_manifests);
         for file in files.chain([&self.plimsoll]) {

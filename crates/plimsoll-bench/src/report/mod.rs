@@ -7,6 +7,8 @@ mod targets;
 
 use std::fs;
 
+use anyhow::{Result, ensure};
+use plimsoll_lab::registry::digest;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
@@ -18,6 +20,8 @@ use targets::Verdict;
 #[serde(rename_all = "camelCase")]
 pub struct Report {
     hardware: String,
+    /// The digest of the binary that was measured.
+    build: Option<String>,
     binary_bytes: Option<u64>,
     capo_binary_bytes: Option<u64>,
     rows: Vec<Row>,
@@ -42,7 +46,13 @@ impl Row {
 
 impl Default for Report {
     fn default() -> Self {
-        Self { hardware: hardware(), binary_bytes: None, capo_binary_bytes: None, rows: Vec::new() }
+        Self {
+            hardware: hardware(),
+            build: None,
+            binary_bytes: None,
+            capo_binary_bytes: None,
+            rows: Vec::new(),
+        }
     }
 }
 
@@ -67,6 +77,14 @@ impl Report {
             Contender::Plimsoll => self.binary_bytes = Some(bytes),
             Contender::Capo => self.capo_binary_bytes = Some(bytes),
         }
+    }
+
+    /// A verdict is on one build, so an earlier report takes no figures of another.
+    pub(crate) fn dedicate_to(&mut self, binary: &[u8]) -> Result<()> {
+        let build = digest(binary);
+        let earlier = self.build.get_or_insert_with(|| build.clone());
+        ensure!(*earlier == build, "the report to add to is of another build of Plimsoll");
+        Ok(())
     }
 
     pub(crate) fn is_from_this_hardware(&self) -> bool {
@@ -106,4 +124,18 @@ fn hardware() -> String {
     let kib = field("/proc/meminfo", "MemTotal").and_then(|it| it.split(' ').next()?.parse().ok());
     let cores = std::thread::available_parallelism().map_or(0, usize::from);
     format!("{cores} cores of {model}, {} GiB", kib.unwrap_or(0_u64) >> 20)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_report_that_was_read_takes_only_figures_of_its_own_build() {
+        let mut report = Report::default();
+        report.dedicate_to(b"one").unwrap();
+        let mut report: Report = serde_json::from_value(report.to_json()).unwrap();
+        assert!(report.dedicate_to(b"two").unwrap_err().to_string().contains("another build"));
+        report.dedicate_to(b"one").unwrap();
+    }
 }

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use plimsoll_lab::openstack::{Probe, Service};
 
 use crate::clouds::{OpenStack, PROJECT};
@@ -109,6 +109,9 @@ impl Lifecycle<'_> {
         manager.during(restart.first_call()).await?;
         let last_call = restart.until_quiet(&mut manager).await?;
         let restarted = restart.end(&manager, Some(last_call))?;
+        // Status is ready throughout, so only the calls tell a restart from a stall.
+        let has_looked = restarted.calls.by_kind.keys().any(|kind| kind.contains("/servers"));
+        ensure!(has_looked, "after the restart it fell silent without looking at a server");
 
         let mut lap = Lap::begin(self.stage, self.cloud, Some(&manager))?;
         match work {

@@ -15,7 +15,14 @@ use crate::{Options, Report};
 /// Runs the chosen workloads, first for Plimsoll and then for CAPO, and adds the figures to
 /// `report` as they come.
 pub async fn measure(options: &Options, report: &mut Report) -> Result<()> {
+    if options.chose_nothing() {
+        return Ok(());
+    }
     options.check_files()?;
+    let binary = std::fs::read(&options.plimsoll);
+    report.dedicate_to(
+        &binary.with_context(|| format!("cannot use {}", options.plimsoll.display()))?,
+    )?;
     let capo = options.capo.as_ref().map(|_| Contender::Capo);
     let contenders = Vec::from_iter([Contender::Plimsoll].into_iter().chain(capo));
     let chose_any = |workloads: &[Workload]| workloads.iter().any(|it| options.chose(*it));
