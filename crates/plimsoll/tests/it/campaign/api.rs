@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use axum::http::{Method, Uri};
+use axum::http::{Method, StatusCode, Uri};
 use serde_json::{Value, json};
 
 use super::state::steady;
@@ -27,8 +27,17 @@ pub(super) enum Purpose {
 
 pub(super) struct Attempt {
     pub name: String,
-    /// What it creates, if sending it twice could make two of that.
+    /// The name of what a POST creates.
     pub creates: Option<String>,
+    /// A PUT or an apply creates what is absent, which only its reply tells.
+    may_create: bool,
+}
+
+impl Attempt {
+    pub(super) fn has_created(&self, status: StatusCode) -> bool {
+        (self.creates.is_some() && status.is_success())
+            || (self.may_create && status == StatusCode::CREATED)
+    }
 }
 
 /// The names of the OpenStack resources that a run has made, by id.
@@ -71,7 +80,9 @@ impl Api {
             Self::OpenStack | Self::Azure => "cloud",
         };
         let name = steady(&format!("{place} {method} {}", subject.join("/")));
-        Purpose::Write(Attempt { name, creates: creates.map(String::from) })
+        // Neutron also answers 201 to a new tag.
+        let may_create = self != Self::OpenStack && matches!(*method, Method::PUT | Method::PATCH);
+        Purpose::Write(Attempt { name, creates: creates.map(String::from), may_create })
     }
 
     pub(super) fn refusal(self, status: u16) -> Value {
@@ -138,4 +149,25 @@ fn azure_resource<'a>(path: &[&'a str]) -> Vec<&'a str> {
         pairs.retain(|pair| !pair[0].eq_ignore_ascii_case("resourceGroups"));
     }
     pairs.concat()
+}
+
+#[test]
+fn a_create_is_known_in_each_api_and_an_update_is_none() {
+    let vm = "/subscriptions/s/resourceGroups/g/providers/Microsoft.Compute/virtualMachines/a";
+    let map = "/api/v1/namespaces/n/configmaps/a";
+    for (api, method, path, status, expected) in [
+        (Api::OpenStack, Method::POST, "/compute/v2.1/servers", 202, true),
+        (Api::OpenStack, Method::POST, "/compute/v2.1/servers", 403, false),
+        (Api::Azure, Method::PUT, vm, 201, true),
+        (Api::Azure, Method::PUT, vm, 200, false),
+        (Api::Runtime, Method::PATCH, map, 201, true),
+        (Api::Runtime, Method::PATCH, map, 200, false),
+        (Api::Kubernetes, Method::POST, "/api/v1/namespaces/n/events", 201, false),
+    ] {
+        let (uri, body) = (Uri::from_static(path), br#"{"server": {"name": "a"}}"#);
+        let Purpose::Write(attempt) = api.purpose(&method, &uri, body, &Names::new()) else {
+            panic!("{method} {path} is no write");
+        };
+        assert_eq!(attempt.has_created(status.try_into().unwrap()), expected, "{method} {path}");
+    }
 }

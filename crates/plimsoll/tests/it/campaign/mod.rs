@@ -19,16 +19,20 @@ mod scenarios;
 mod state;
 mod tap;
 
-use std::thread;
+use std::{fs, thread};
 
 use clap::Parser;
+use plimsoll_lab::registry::digest;
 
 use self::conduct::Entry;
 use self::options::Options;
 use self::report::Report;
+use crate::harness::plimsoll;
 
 fn campaign(options: &Options, is_chosen: impl Fn(&Entry) -> bool) {
-    let report = options.resume.as_deref().map(Report::resuming).unwrap_or_default();
+    let build = || digest(&fs::read(plimsoll().get_program()).unwrap());
+    let resumed = options.resume.as_deref().map(|ledger| Report::resuming(ledger, &build()));
+    let report = resumed.unwrap_or_default();
     thread::scope(|scope| {
         for entry in scenarios::ALL.iter().filter(|entry| is_chosen(entry)) {
             scope.spawn(|| entry.conduct(options, &report));

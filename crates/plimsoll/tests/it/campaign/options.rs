@@ -27,7 +27,7 @@ pub(super) struct Options {
     #[arg(long, value_name = "I/N", default_value = "1/1", value_parser = shard)]
     shard: (u64, u64),
 
-    /// Record the cases that pass in this file, and skip those that it has
+    /// Record the cases that pass in this file, and skip those that it has of the same build
     #[arg(long, value_name = "FILE")]
     pub resume: Option<PathBuf>,
 

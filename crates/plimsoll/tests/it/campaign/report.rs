@@ -42,11 +42,16 @@ pub(super) fn say(text: &str) {
 }
 
 impl Report {
-    pub(super) fn resuming(ledger: &Path) -> Self {
+    /// The ledger's first line names the build, since another's passes say nothing of this one.
+    pub(super) fn resuming(ledger: &Path, build: &str) -> Self {
         let file = File::options().read(true).append(true).create(true).open(ledger);
         let mut file = file.unwrap_or_else(|error| panic!("{}: {error}", ledger.display()));
         let mut text = String::new();
         file.read_to_string(&mut text).unwrap();
+        match text.lines().next() {
+            Some(first) => assert!(first == build, "{} is of another build", ledger.display()),
+            None => writeln!(file, "{build}").unwrap(),
+        }
         let passed_earlier = text.lines().filter_map(|line| line.parse().ok()).collect();
         Self { ledger: Some(file.into()), passed_earlier, ..Self::default() }
     }
@@ -96,8 +101,7 @@ impl Report {
             }
             row(operator, "all", count(&|it, _| it == operator));
         }
-        let total @ [.., missed] = count(&|_, _| true);
-        row("all", "all", total);
+        row("all", "all", count(&|_, _| true));
         for ((_, case), _) in verdicts.iter().filter(|(_, it)| **it == Verdict::NeverFired) {
             writeln!(table, "never fired: {case}").unwrap();
         }
@@ -107,7 +111,12 @@ impl Report {
 
         assert!(failures.is_empty(), "{} runs failed:\n{}", failures.len(), failures.join("\n"));
         assert!(cases > 0, "no case was selected");
-        assert!(missed * MISSES_TOLERATED <= cases, "{missed} of {cases} faults never fired");
+        for scenario in BTreeSet::from_iter(verdicts.keys().map(|(_, case)| &case.scenario)) {
+            let own = verdicts.iter().filter(|((_, case), _)| case.scenario == *scenario);
+            let missed = own.clone().filter(|(_, it)| **it == Verdict::NeverFired).count();
+            let is_tolerated = missed * MISSES_TOLERATED <= own.count();
+            assert!(is_tolerated, "{missed} faults of {scenario} never fired");
+        }
         for fault in Fault::ALL {
             let [passed, _, missed] = count(&|_, of| of == fault);
             assert!(passed > 0 || missed == 0, "{fault} never fired at all");
@@ -128,4 +137,31 @@ fn describe(scenario: &str, problem: &str, Ran { notes, log, .. }: &Ran) -> Stri
         write!(replay, " --scenario {scenario} --sample").unwrap();
     }
     format!("FAILED {scenario}: {problem}\n  log: {}\n  replay: {replay}\n", file.display())
+}
+
+#[test]
+#[should_panic(expected = "2 faults of small never fired")]
+fn a_large_scenario_does_not_excuse_a_small_one_whose_faults_never_fire() {
+    let case = |scenario: &str, number: usize| {
+        format!("{scenario} create kill-after cloud POST ports #{number}").parse().unwrap()
+    };
+    let passed_earlier: BTreeSet<Case> = (1..100).map(|number| case("large", number)).collect();
+    let report = Report { passed_earlier: passed_earlier.clone(), ..Report::default() };
+    for case in passed_earlier.into_iter().chain([case("small", 1), case("small", 2)]) {
+        report.enter("openstack", &case);
+    }
+    report.conclude();
+}
+
+#[test]
+fn only_the_same_build_resumes_a_campaign() {
+    let dir = plimsoll_lab::ScratchDir::new().unwrap();
+    let ledger = dir.path().join("passed.txt");
+    let case: Case = "a create kill-after cloud POST ports #1".parse().unwrap();
+    let first = Report::resuming(&ledger, "one");
+    assert!(first.enter("openstack", &case));
+    let notes = super::saboteur::Notes { fired: vec![case.clone()], ..Default::default() };
+    first.record("openstack", "a", &Ran { verdict: Ok(Vec::new()), notes, log: String::new() });
+    assert!(!Report::resuming(&ledger, "one").enter("openstack", &case));
+    assert!(std::panic::catch_unwind(|| Report::resuming(&ledger, "two")).is_err());
 }

@@ -169,10 +169,10 @@ impl Saboteur {
     fn record(&self, write: Write, attempt: &Attempt, reply: &Reply) {
         self.note(&format!("{} #{}: {}", write.name, write.occurrence, reply.status.as_u16()));
         let notes = &mut self.state.lock().notes;
+        if attempt.has_created(reply.status) {
+            *notes.creates.entry(write.name.clone()).or_default() += 1;
+        }
         if reply.status.is_success() {
-            if attempt.creates.is_some() {
-                *notes.creates.entry(write.name.clone()).or_default() += 1;
-            }
             notes.writes.push(write);
         }
     }

@@ -14,7 +14,7 @@ pub(super) const FOREIGN: &str = "example.com/foreign";
 const LINES_SHOWN: usize = 24;
 
 /// Fields that are not compared.
-const IGNORED: [&str; 11] = [
+const IGNORED: [&str; 8] = [
     // They count writes.
     "etag",
     "generation",
@@ -25,10 +25,6 @@ const IGNORED: [&str; 11] = [
     // A machine that names no SSH key gets a random one.
     "keyData",
     "sshPublicKey",
-    // Only a server's creation needs these, so they are not looked up again after a move.
-    "flavorID",
-    "imageID",
-    "serverGroupID",
 ];
 
 static UNSTEADY: LazyLock<Regex> = LazyLock::new(|| {

@@ -110,7 +110,8 @@ async fn killed_after_each_create(builder: Builder) {
         *creates.entry(path.rsplit('/').next().unwrap().to_owned()).or_insert(0) += 1;
     }
     println!("{kills} kills after {creates:?}");
-    assert!(creates.remove("security-group-rules").is_some());
+    // Each group's rules are made in one call.
+    assert_eq!(creates.remove("security-group-rules"), Some(2));
     assert_eq!(creates.remove("security-groups"), Some(2));
     assert!(creates.len() == 12 && creates.values().all(|count| *count == 1), "{creates:?}");
     assert!(has_one_of_each(&world).await, "{:#?}", world.cloud.added().await);

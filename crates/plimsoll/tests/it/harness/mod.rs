@@ -37,7 +37,7 @@ pub(crate) use foresight::Write;
 pub(crate) use namespace::{Role, merged};
 pub(crate) use object::{Kind, Object, Version};
 pub(crate) use openstack::CREDENTIALS;
-pub(crate) use operator::Operator;
+pub(crate) use operator::{Operator, plimsoll};
 pub(crate) use plan::{Plan, until_allowed};
 pub(crate) use plane::BACKGROUND;
 pub(crate) use provider::Provider;

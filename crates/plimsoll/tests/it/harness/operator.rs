@@ -13,7 +13,7 @@ const LOG_TAIL: usize = 150;
 
 /// The program, with none of this machine's kubeconfigs or proxies. `PLIMSOLL_TEST_PROGRAM` names
 /// another build of it, such as a release.
-pub(super) fn plimsoll() -> Command {
+pub(crate) fn plimsoll() -> Command {
     let other = std::env::var_os("PLIMSOLL_TEST_PROGRAM");
     let mut command = Command::new(other.unwrap_or(env!("CARGO_BIN_EXE_plimsoll").into()));
     command.env_clear().env("HOME", "/nonexistent").stdin(Stdio::null());

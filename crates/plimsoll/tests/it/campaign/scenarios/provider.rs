@@ -86,8 +86,12 @@ impl<P: Tapped> Stage for Site<P> {
             let api = kind.api(&self.client, &self.name);
             things.extend(Thing::listed(&format!("{kind:?}"), &api, "").await);
         }
-        // A server's own status has a floating IP only once Nova has next been read.
         for server in things.iter_mut().filter(|thing| thing.kind == "OpenStackServer") {
+            // Only a server's creation needs these, so they are not looked up again after a move.
+            for id in ["flavorID", "imageID", "serverGroupID"] {
+                server.body.pointer_mut(&format!("/status/resolved/{id}")).map(Value::take);
+            }
+            // Its own status has a floating IP only once Nova has next been read.
             let addresses =
                 server.body.pointer_mut("/status/addresses").and_then(Value::as_array_mut);
             addresses.into_iter().for_each(|all| all.retain(|it| it["type"] != "ExternalIP"));
