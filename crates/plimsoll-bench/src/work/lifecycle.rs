@@ -11,7 +11,7 @@ use crate::lap::{Lap, watch};
 use crate::objects::Census;
 use crate::options::{FURTHER_MACHINES, Workload};
 use crate::process::Process;
-use crate::report::{Case, Contender, Figures, Step};
+use crate::report::{Case, Cloud, Contender, Figures, Step};
 use crate::stage::Stage;
 use crate::{Options, Report};
 
@@ -31,7 +31,8 @@ struct Lifecycle<'a> {
     cloud: &'a dyn OpenStack,
     clusters: Census,
     machines: Census,
-    report: &'a mut Report,
+    /// `None` during the warm-up.
+    report: Option<&'a mut Report>,
 }
 
 pub(super) async fn run(
@@ -45,7 +46,13 @@ pub(super) async fn run(
     let census = |kind, is_ready| stage.user.census(INFRASTRUCTURE, kind, is_ready);
     let clusters = census("OpenStackCluster", input::cluster_is_ready).await?;
     let machines = census("OpenStackMachine", input::machine_is_ready).await?;
-    let mut life = Lifecycle { stage, cloud, clusters, machines, report };
+    let mut life = Lifecycle { stage, cloud, clusters, machines, report: None };
+    // Real services are slow at their first requests, which only the first contender would meet.
+    if cloud.cloud() == Cloud::Real {
+        let site = Site { namespace: "warm-up".into(), name: "demo".into() };
+        life.run(Workload::LoadBalancer, &site).await.context("the warm-up")?;
+    }
+    life.report = Some(report);
 
     for workload in WORKLOADS.into_iter().filter(|workload| options.chose(*workload)) {
         let site = Site { namespace: format!("{workload:?}").to_lowercase(), name: "demo".into() };
@@ -181,6 +188,8 @@ impl Lifecycle<'_> {
             _ => workers + FURTHER_MACHINES,
         };
         let case = Case { step, size, cloud: self.cloud.cloud() };
-        self.report.record(case, self.stage.contender, figures);
+        if let Some(report) = &mut self.report {
+            report.record(case, self.stage.contender, figures);
+        }
     }
 }
